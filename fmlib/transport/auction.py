@@ -1,30 +1,27 @@
-"""The compiled core of the assignment solver: an auction finds prices, and shortest paths finish exactly.
+"""The solver for large assignment problems: an auction finds prices, and shortest paths finish exactly.
 
-Adding a price to a column of the cost adds the same amount to every permutation, so the optimum stays where it is.
-If each row holds a column that is cheapest for it, counting prices, the permutation is optimal. The auction only
-brings the prices close to that state. The finish reaches it from any prices, and quickly from good ones.
+The auction only brings the prices close to the state in which each row holds a column that is cheapest for it. The
+finish, ``paths.seat``, reaches that state from any prices, and quickly from good ones.
 
 While prices move fast, each bid scans a whole row of a float32 copy of the costs. Then they only creep, and they never
 fall. So a row can remember a shortlist of its cheapest columns and a bound below which no other column can fall, and
 needs the full matrix again only when the whole shortlist has become dearer than the bound.
 """
 
-import heapq
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from fmlib.transport.clouds import Floats, Indices
+from fmlib.transport.compiler import compiled, inner, lesser
+from fmlib.transport.paths import reduce_costs, seat
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+Rough: TypeAlias = NDArray[np.float32]
 
 SHORTLIST = 24
 #: The auction's first phases, in which a shortlist would be out of date by a row's next bid.
 ROUGH_PHASES = 4
-#: The bits of a float32 infinity, read as an integer.
-INFINITY_BITS = 0x7F800000
 
 
 class Market(NamedTuple):
@@ -40,75 +37,72 @@ class Market(NamedTuple):
 
 def solve(cost: Floats) -> tuple[Indices, Floats]:
     """The optimal permutation for a finite square matrix, which is overwritten, and the columns' dual potentials."""
-    least, sample = _reduce(cost, cost.min(1))
-    sample.sort()
-    rough_cost = np.empty(cost.shape, np.float32)  # Made here, because NumPy asks for huge pages and numba does not.
-    choice, price = _trade(cost, rough_cost, sample[len(sample) // 4] if len(sample) else cost.mean())
+    least = np.empty(len(cost))
+    reduce_costs(cost, least)
+    choice, price = trade(cost)
     return choice, least - price
 
 
-@compiled
-def _reduce(cost: Floats, row_least: Floats) -> tuple[Floats, Floats]:
-    """Subtract each row's least cost, then each column's. Returns the latter, and a sample of the positive costs left.
-
-    This keeps the optimum, and takes the bulk out of a row or column that is far dearer than the rest.
-    """
-    n = len(cost)
-    least = np.full(n, np.inf)
-    for i, lowest in enumerate(row_least):
-        for j in range(n):
-            least[j] = min(least[j], cost[i, j] - lowest)
-    for i, lowest in enumerate(row_least):
-        for j in range(n):
-            cost[i, j] = (cost[i, j] - lowest) - least[j]
-    sample, count = np.empty(16 * 16), 0
-    for i in range(0, n, 1 + n // 16):
-        for j in range(0, n, 1 + n // 16):
-            sample[count] = cost[i, j]
-            count += cost[i, j] > 0
-    return least, sample[:count]
+def sample_costs(cost: Floats) -> Floats:
+    """At most 16 rows and 16 columns, evenly spaced."""
+    stride = 1 + len(cost) // 16
+    return cost[::stride, ::stride]
 
 
-@compiled
-def _trade(cost: Floats, rough_cost: NDArray[np.float32], scale: float) -> tuple[Indices, Floats]:
-    """The optimal permutation and its prices, for reduced costs whose typical size is ``scale``."""
-    n = len(cost)
+def trade(cost: Floats) -> tuple[Indices, Floats]:
+    """The optimal permutation and its prices, for costs that :func:`reduce_costs` has been through."""
+    n, scale = len(cost), _lower_quartile(sample_costs(cost)) or float(cost.mean())
+    rough_cost = np.empty((n, n), np.float32)  # Made here, because NumPy asks for huge pages and numba does not.
     while True:
         columns, listed_cost = np.empty((n, SHORTLIST), np.uint32), np.empty((n, SHORTLIST))
         market = Market(cost, np.zeros(n), columns, listed_cost, np.empty(n, np.int64), np.empty(n))
-        choice, total = _auction(market, rough_cost, max(scale, 1e-300)), 0.0
-        for i in range(n):
-            total += cost[i, choice[i]]
-        if total == 0:
-            return choice, np.zeros(n)
-        if total > 1e-3 * scale:
-            return _finish(market), market.price
+        choice = np.empty(n, np.int64)
+        _auction(market, rough_cost, max(scale, 1e-300), choice)
+        paid = cost[np.arange(n), choice]
+        if paid.sum() > 1e-3 * scale or not paid.any():
+            break
         # Prices of this scale would round away the costs that decide the answer, as between far-apart clusters.
-        scale = total / n
+        scale = float(paid.mean())
+    # So would prices that outliers drove up. Without prices the finish is slower, but keeps the small costs' digits.
+    price = market.price if _lower_quartile(market.price) < 1e9 * _lower_quartile(paid) else np.zeros(n)
+    if paid.any():
+        seat(cost, np.arange(n + 1), price, choice, np.inf)
+    return choice, price
+
+
+def _lower_quartile(costs: Floats) -> float:
+    """Of the positive costs, or 0 if there are none."""
+    positive = np.sort(costs[costs > 0])
+    return float(positive[len(positive) // 4]) if len(positive) else 0.0
 
 
 @compiled
-def _auction(market: Market, rough_cost: NDArray[np.float32], scale: float) -> Indices:
-    """Bertsekas's auction: a row takes its cheapest column, and raises the price until another is cheaper by eps."""
+def _auction(market: Market, rough_cost: Rough, scale: float, choice: Indices) -> None:
+    """Bertsekas's auction: a row takes its cheapest column, and raises the price until another is cheaper by eps.
+
+    Leaves the last permutation in ``choice``.
+    """
     cost, price, columns, listed_cost, size, bound = market
     n, eps, unit = len(price), scale / 2, 1 / scale
-    rough_price, bits = np.zeros(n, np.float32), np.empty(n, np.int32)
+    rough_price, values = np.empty(n, np.float32), np.empty(n, np.float32)
+    margin, owner, bidders = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64)
     for i in range(n):
+        rough_price[i] = 0.0
         for j in range(n):
-            rough_cost[i, j] = min(cost[i, j] * unit, 1e30)
-    margin, owner, choice = np.zeros(n), np.empty(n, np.int64), np.empty(n, np.int64)
+            rough_cost[i, j] = lesser(cost[i, j] * unit, 1e30)
     for phase in range(48):
         if phase == ROUGH_PHASES:
             for i in range(n):
                 margin[i] = _relist(market, i, cost[i, choice[i]] + price[choice[i]] + 16 * eps)
-        owner[:] = -1
-        bidders, waiting, bids = np.arange(n), n, 0
+        for i in range(n):
+            owner[i], bidders[i] = -1, i
+        waiting, bids = n, 0
         while waiting:
             outbid = 0
             for i in bidders[:waiting]:
                 if phase < ROUGH_PHASES:
-                    j, gap = _scan(rough_cost, rough_price, bits, i)
-                    price[j] += min(gap, 1.0) * scale + eps  # An outlier's full bid would cost the prices their digits.
+                    j, gap = _scan(rough_cost, rough_price, values, i)
+                    price[j] += lesser(gap, 1.0) * scale + eps  # An outlier's full bid would drown the prices' digits.
                     rough_price[j] = price[j] * unit
                 else:
                     k, best, second = _two_cheapest(listed_cost, columns, price, i, size[i])
@@ -116,7 +110,7 @@ def _auction(market: Market, rough_cost: NDArray[np.float32], scale: float) -> I
                         margin[i] = _relist(market, i, best + max(margin[i], eps))
                         k, best, second = _two_cheapest(listed_cost, columns, price, i, size[i])
                     j = columns[i, k]
-                    price[j] += min(second, bound[i]) - best + eps
+                    price[j] += lesser(second, bound[i]) - best + eps
                 bidders[outbid] = owner[j]
                 outbid += owner[j] >= 0
                 owner[j], choice[i] = i, j
@@ -127,29 +121,25 @@ def _auction(market: Market, rough_cost: NDArray[np.float32], scale: float) -> I
         eps /= 5
         if phase >= ROUGH_PHASES and eps < scale / (20 * n):
             break
-    return choice
 
 
-@compiled
-def _scan(cost: NDArray[np.float32], price: NDArray[np.float32], bits: NDArray[np.int32], i: int) -> tuple[int, float]:
-    """Row ``i``'s cheapest column, and its lead over the runner-up. ``bits`` is room to work in.
-
-    Positive floats are in the same order as their bits, and the compiler vectorises a minimum only of integers.
-    """
-    best = second = np.int32(INFINITY_BITS)
+@inner
+def _scan(cost: Rough, price: Rough, values: Rough, i: int) -> tuple[np.int64, float]:
+    """Row ``i``'s cheapest column, and its lead over the runner-up. ``values`` is room to work in."""
+    best = second = np.float32(np.inf)
     place = np.int32(0)
     for j in range(len(price)):
-        bits[j] = np.float32(cost[i, j] + price[j]).view(np.int32)
-        best = min(best, bits[j])
+        values[j] = cost[i, j] + price[j]
+        best = lesser(best, values[j])
     for j in range(len(price)):
-        place = max(place, np.int32(j) if bits[j] == best else np.int32(0))
-    bits[place] = INFINITY_BITS
+        place = max(place, np.int32(j) if values[j] == best else np.int32(0))
+    values[place] = np.inf
     for j in range(len(price)):
-        second = min(second, bits[j])
-    return int(place), float(np.int32(second).view(np.float32) - np.int32(best).view(np.float32))
+        second = lesser(second, values[j])
+    return np.int64(place), np.float64(second - best)
 
 
-@compiled
+@inner
 def _two_cheapest(
     listed_cost: Floats, columns: NDArray[np.uint32], price: Floats, i: int, size: int
 ) -> tuple[int, float, float]:
@@ -158,21 +148,21 @@ def _two_cheapest(
     for k in range(size):
         value = listed_cost[i, k] + price[columns[i, k]]
         place = k if value < best else place
-        second = min(second, max(best, value))
-        best = min(best, value)
+        second = lesser(second, max(best, value))
+        best = lesser(best, value)
     return place, best, second
 
 
-@compiled
+@inner
 def _relist(market: Market, i: int, limit: float) -> float:
     """List row ``i``'s cheapest columns up to ``limit``. Returns the margin over the best that would fill a list."""
     row, price = market.cost[i], market.price
     found = _columns_within(row, price, limit)
     count, best, worst = len(found), np.inf, -np.inf
     for j in found:
-        best, worst = min(best, row[j] + price[j]), max(worst, row[j] + price[j])
+        best, worst = lesser(best, row[j] + price[j]), max(worst, row[j] + price[j])
     while count > SHORTLIST and worst > best:
-        limit = min(best + (worst - best) * 0.75 * SHORTLIST / count, np.nextafter(worst, best))
+        limit = lesser(best + (worst - best) * 0.75 * SHORTLIST / count, np.nextafter(worst, best))
         kept, worst = 0, best
         for j in found[:count]:
             value = row[j] + price[j]
@@ -189,67 +179,18 @@ def _relist(market: Market, i: int, limit: float) -> float:
     return (limit - best) * SHORTLIST / (count + 1)
 
 
-@compiled
+@inner
 def _columns_within(row: Floats, price: Floats, limit: float) -> NDArray[np.uint32]:
     """``flatnonzero(row + price <= limit)``, in a form that the compiler vectorises and that skips misses by eights."""
-    flags = np.zeros((len(row) + 7) // 8 * 8, np.uint8)
+    blocks = np.empty(len(row) // 8 + 1, np.int64)
+    blocks[-1] = 0
+    flags = blocks.view(np.uint8)
     for j in range(len(row)):
         flags[j] = row[j] + price[j] <= limit
     found, count = np.empty(len(flags) + 1, np.uint32), 0
-    for block, any_flag in enumerate(flags.view(np.uint64)):
-        if any_flag:
+    for block in range(len(blocks)):
+        if blocks[block]:
             for k in range(8):
                 found[count] = 8 * block + k
                 count += flags[8 * block + k]
     return found[:count]
-
-
-@compiled
-def _finish(market: Market) -> Indices:
-    """Seat the rows one by one, each along the cheapest chain of swaps that ends at a free column (Dijkstra's search).
-
-    The heap holds taken columns ``j``, and rows ``n + i`` at the distance where their unlisted columns may matter.
-    """
-    cost, price, columns, listed_cost, size, bound = market
-    n = len(price)
-    owner, choice, reached_from = np.full(n, -1), np.full(n, -1), np.full(n, -1)
-    distance, offset = np.full(n, np.inf), np.zeros(n)
-    heap, settled = [(0.0, 0)], [(0.0, 0)]
-    for newcomer in range(n):
-        heap.clear()
-        settled.clear()
-        i, whole_row, end, shortest = newcomer, False, -1, np.inf
-        while True:
-            for k in range(n if whole_row else size[i]):
-                j = k if whole_row else int(columns[i, k])
-                length = offset[i] + ((cost[i, k] if whole_row else listed_cost[i, k]) + price[j])
-                if length < shortest and length < distance[j]:
-                    reached_from[j] = i
-                    if owner[j] < 0:
-                        end, shortest = j, length
-                    else:
-                        distance[j] = length
-                        heapq.heappush(heap, (length, j))
-            if not whole_row and offset[i] + bound[i] < shortest:
-                heapq.heappush(heap, (offset[i] + bound[i], n + i))
-            while heap and heap[0][1] < n and distance[heap[0][1]] == -np.inf:
-                heapq.heappop(heap)
-            if not heap or heap[0][0] >= shortest:
-                break
-            length, j = heapq.heappop(heap)
-            whole_row = j >= n
-            i = j - n if whole_row else owner[j]
-            if not whole_row:
-                settled.append((length, j))
-                distance[j] = -np.inf
-                offset[i] = length - (cost[i, j] + price[j])
-        # After this rise, each row of the chain likes its new column as well as any.
-        for length, j in settled:
-            price[j] += max(shortest - length, 0.0)
-        for _, j in settled + heap:
-            distance[j % n] = np.inf
-        while end >= 0:
-            i = reached_from[end]
-            owner[end] = i
-            choice[i], end = end, choice[i]
-    return choice

@@ -1,6 +1,6 @@
 """Weighted point clouds: what every transport solver checks and computes before it starts."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,10 +14,14 @@ Indices: TypeAlias = NDArray[np.int64]
 
 #: A cost matrix may have at most ``MAX_POINTS ** 2`` entries, which is 2 GiB in float64.
 MAX_POINTS = 16_384
+#: Coordinates must be smaller than this, so that sums of their squares stay finite.
+HUGE = 1e100
 
 
 def as_numbers(values: ArrayLike) -> Tensor:
     """A floating tensor that keeps the digits of integers and lists, which ``as_float`` rounds to float32."""
+    if isinstance(values, Tensor) and values.is_floating_point():
+        return values
     plain = isinstance(values, list | tuple) and not any(isinstance(value, Tensor) for value in values)
     numbers = as_tensor(np.array(values) if plain else values)
     if numbers.is_complex():
@@ -30,7 +34,7 @@ def as_cloud(name: str, points: ArrayLike) -> Tensor:
     x = as_numbers(points)
     if x.ndim == 0 or x.numel() == 0:
         raise ValueError(f"{name} has shape {tuple(x.shape)}. Pass at least one point, as (n, *event) or (n,).")
-    if not all(abs(float(extreme)) < 1e100 for extreme in x.detach().aminmax()):
+    if not all(abs(float(extreme)) < HUGE for extreme in x.detach().aminmax()):
         raise ValueError(f"{name} holds NaN, infinite or huge values (past 1e100). Drop or fill those rows first.")
     return x
 
@@ -76,7 +80,15 @@ def require_finite_cost(cost: Floats) -> None:
 
 def to_numpy(x: Tensor, copy: bool = False) -> Floats:
     """The values in float64 on the CPU, where the solvers run. Without ``copy`` they may share memory with ``x``."""
-    return x.detach().cpu().contiguous().to(torch.float64, copy=copy).numpy()
+    return as_array(x).astype(np.float64, order="C", copy=copy)
+
+
+def as_array(x: Tensor) -> NDArray[Any]:
+    """The values on the CPU, sharing memory with ``x`` where that is possible."""
+    try:
+        return x.numpy()
+    except (RuntimeError, TypeError):  # It has a gradient, is on another device, or has a dtype that NumPy lacks.
+        return x.detach().cpu().double().numpy(force=True)
 
 
 def result_dtype(*inputs: ArrayLike) -> torch.dtype:
@@ -106,21 +118,6 @@ def squared_distances(x0: ArrayLike, x1: ArrayLike) -> Tensor:
 
 def cost_matrix(x0: Floats, x1: Floats) -> Floats:
     """Squared distances between rows, each correct to about 12 digits."""
-    from scipy.spatial.distance import cdist
+    from fmlib.transport.geometry import distances
 
-    if x0.shape[1] <= 8:
-        return cdist(x0, x1, "sqeuclidean")
-    # In more dimensions |x|² - 2 x·y + |y|² is far faster, but it cancels where points are close for their size.
-    squares0, squares1 = np.vecdot(x0, x0), np.vecdot(x1, x1)
-    if 2 * x0.shape[1] < min(len(x0), len(x1)):  # Two more columns then cost less than passes over the matrix.
-        ones0, ones1 = np.ones(len(x0)), np.ones(len(x1))
-        cost = np.column_stack([x0, squares0, ones0]) @ np.column_stack([-2 * x1, ones1, squares1]).T
-    else:
-        cost = x0 @ x1.T
-        cost *= -2
-        cost += squares0[:, None]
-        cost += squares1
-    for i in (cost.min(1) <= 1e-3 * squares0).nonzero()[0]:
-        close = np.flatnonzero(cost[i] <= 1e-3 * squares0[i])
-        cost[i, close] = cdist(x0[i : i + 1], x1[close], "sqeuclidean")[0]
-    return cost
+    return distances(np.ascontiguousarray(x0, np.float64), np.ascontiguousarray(x1, np.float64))

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from fmlib.transport import MAX_POINTS, assign, auction, solve_assignment
+from fmlib.transport import MAX_POINTS, assign, auction, paths, solve_assignment
 
 seeds = st.integers(0, 2**32 - 1)
 quick = settings(deadline=None, derandomize=True, max_examples=12)
@@ -32,6 +32,17 @@ CLOUDS = {
     "few distinct": lambda rng, x, y: (x, y[rng.integers(min(5, len(y)), size=len(y))]),
     "resampled": lambda rng, x, y: (x[rng.integers(len(x), size=len(x))], y[rng.integers(len(y), size=len(y))]),
     "one point": lambda rng, x, y: (x, 0 * y),
+    "few distinct sources": lambda rng, x, y: (x[rng.integers(min(9, len(x)), size=len(x))], y),
+    "half at one point": lambda rng, x, y: (x, y * (rng.random((len(y), 1)) < 0.5)),
+    "nearly repeated": lambda rng, x, y: (x, y[rng.integers(min(5, len(y)), size=len(y))] + 1e-12 * y),
+    "bits": lambda rng, x, y: (x > 0, y > 0),
+    "unequal bits": lambda rng, x, y: (x > 1, y > -0.5),
+    "one-hot": lambda rng, x, y: tuple(z == z.max(1, keepdims=True) for z in (x, y)),
+    "counts": lambda rng, x, y: (rng.poisson(1, x.shape), rng.poisson(4, y.shape)),
+    "one decimal": lambda rng, x, y: tuple((0.3 * z).round(1).astype("float32") for z in (x, y)),
+    "jittered copy": lambda rng, x, y: (x, rng.permutation(x) + 0.01 * y),
+    "column-major": lambda rng, x, y: (torch.tensor(x.T.copy()).T, torch.tensor(y.T.copy()).T),
+    "huge": lambda rng, x, y: (1e90 * x, 1e90 * y),
     "shuffled copy": lambda rng, x, y: (x, rng.permutation(x)),
     "far from the origin": lambda rng, x, y: (x + 1e9, y + 1e9),
     "far-apart clusters": lambda rng, x, y: tuple(z + 1e8 * (np.arange(len(z)) % 9)[:, None] for z in (x, y)),
@@ -42,11 +53,12 @@ CLOUDS = {
 
 
 @pytest.mark.parametrize("kind", CLOUDS)
-@quick
-@given(seeds, st.sampled_from([1, 2, 9, 40, 49, 64, 100, 150, 200]), st.sampled_from([1, 2, 3, 12, 400]))
-def test_assign_matches_scipy(kind, seed, n, d):
+@pytest.mark.parametrize("sizes", [(1, 64), (65, 200), (201, 300)], ids=str)
+@settings(quick, max_examples=8)
+@given(st.data(), seeds, st.sampled_from([1, 2, 3, 12, 400]))
+def test_assign_matches_scipy(kind, sizes, data, seed, d):
     rng = np.random.default_rng(seed)
-    x, y = CLOUDS[kind](rng, *rng.normal(size=(2, n, d)))
+    x, y = CLOUDS[kind](rng, *rng.normal(size=(2, data.draw(st.integers(*sizes)), d)))
     assert_optimal(cdist(x, y, "sqeuclidean"), assign(x, y))
 
 
@@ -72,14 +84,14 @@ MATRICES = {
 
 @pytest.mark.parametrize("kind", MATRICES)
 @quick
-@given(seeds, st.integers(20, 160))
+@given(seeds, st.integers(20, 160) | st.integers(201, 260))
 def test_any_cost_matrix_matches_scipy(kind, seed, n):
     cost = MATRICES[kind](np.random.default_rng(seed), n)
     assert_optimal(cost, solve_assignment(cost))
     assert_optimal(cost, auction.solve(cost.copy())[0])
 
 
-@pytest.mark.parametrize(("n", "d"), [(5, 2), (50, 2), (200, 2), (200, 20), (20, 200)])
+@pytest.mark.parametrize(("n", "d"), [(5, 2), (50, 2), (200, 2), (300, 2), (300, 20), (20, 200)])
 def test_an_outlier_does_not_blur_the_other_pairs(n, d):
     x, y = np.random.default_rng(0).normal(size=(2, n, d))
     expected = linear_sum_assignment(cdist(x[1:], y[1:], "sqeuclidean"))[1] + 1
@@ -87,7 +99,27 @@ def test_an_outlier_does_not_blur_the_other_pairs(n, d):
     assert assign(x, y).tolist() == [0, *expected]
 
 
-@pytest.mark.parametrize(("n", "d"), [(50, 2), (200, 2), (20, 200)])
+@settings(quick, max_examples=60)
+@given(seeds, st.sampled_from([5, 12, 50, 300]), st.sampled_from([2, 20, 400]))
+def test_nor_do_outliers_of_many_sizes(seed, n, d):
+    rng, k = np.random.default_rng(seed), max(2, n // 10)
+    x, y = rng.normal(size=(2, n, d))
+    x[:k] = y[:k] = 10 ** rng.uniform(6, 10, (k, 1)) * x[:k]
+    expected = linear_sum_assignment(cdist(x[k:], y[k:], "sqeuclidean"))[1] + k
+    assert assign(x, y).tolist() == [*range(k), *expected]
+
+
+@settings(quick, max_examples=100)
+@given(seeds, st.lists(st.integers(1, 5), min_size=1, max_size=8), st.sampled_from([2, 10**6]))
+def test_a_search_fills_columns_of_several_seats_from_any_prices(seed, seats, values):
+    rng = np.random.default_rng(seed)
+    cost, price = rng.integers(values, size=(sum(seats), len(seats))) / 1, rng.integers(values, size=len(seats)) / 1
+    choice = np.empty(len(cost), np.int64)
+    assert paths.seat(cost, np.cumsum([0, *seats], dtype=np.int64), price, choice, np.inf)
+    assert_optimal(cost.repeat(seats, axis=1), choice)
+
+
+@pytest.mark.parametrize(("n", "d"), [(4, 2), (50, 2), (300, 2), (20, 200)])
 def test_shifting_and_scaling_one_cloud_keeps_the_pairs(n, d):
     x, y = np.random.default_rng(1).normal(size=(2, n, d))
     expected = linear_sum_assignment(cdist(x, y, "sqeuclidean"))[1].tolist()
@@ -106,6 +138,8 @@ def test_inputs_are_left_alone():
     cost = torch.rand(100, 100, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
     before = cost.detach().clone()
     assert solve_assignment(cost).dtype == assign(cost, cost.T).dtype == torch.long
+    assert torch.equal(cost, before)
+    assert torch.equal(assign(before.bfloat16(), before.T), assign(before.bfloat16().double(), before.T))
     assert torch.equal(cost, before)
 
 

@@ -39,6 +39,10 @@ def test_results_have_the_inputs_dtype_and_at_least_float32(dtype):
     [
         ([0, np.nan], [0, 1], "x0 holds NaN"),
         ([0, 1], [0, -np.inf], "x1 holds NaN, infinite"),
+        ([[0, 0], [0, np.nan]], [[0, 0], [1, 1]], "x0 holds NaN"),
+        ([[0, 0], [0, 1]], [[0, 0], [1, -1e100]], "x1 holds NaN, infinite or huge"),
+        (torch.zeros(0, 2), torch.zeros(0, 2), "at least one point"),
+        (torch.zeros(2, 0), torch.zeros(2, 0), "at least one point"),
         ([], [0], "at least one point"),
         (1.0, 2.0, "at least one point"),
         (torch.zeros(4, 2, 3), torch.zeros(4, 3, 2), "same shape"),

@@ -1,0 +1,69 @@
+"""The choice of a solver for an assignment problem whose input has been checked."""
+
+import numpy as np
+
+from fmlib.transport import auction
+from fmlib.transport.clouds import MAX_POINTS, Floats, Indices
+from fmlib.transport.geometry import align, distances, group_repeats
+from fmlib.transport.paths import reduce_costs, seat
+
+# Up to this many rows, shortest paths are about as fast as the auction even on a hard problem.
+_SMALL = 200
+# Up to this many distinct points, shortest paths beat it however often the points are repeated.
+_FEW = 600
+_ONE_SEAT_EACH = np.arange(MAX_POINTS + 1, dtype=np.int64)
+
+
+def pair_points(x: Floats, y: Floats) -> Indices | None:
+    """The optimal permutation for two clouds, which are overwritten. ``None`` if they hold NaN or huge values."""
+    if not align(x, y):
+        return None
+    n = len(x)
+    if n > 64:  # Below this, looking for repeats takes longer than it can save.
+        group = np.empty(n, np.int64)
+        if _has_many_repeats(y, group):
+            return _pair_repeats(x, y, group)
+        if _has_many_repeats(x, group):
+            return _pair_repeats(y, x, group).argsort()
+    return pair_costs(distances(x, y))
+
+
+def pair_costs(cost: Floats) -> Indices:
+    """The optimal permutation for a finite square matrix, which is overwritten."""
+    n = len(cost)
+    if n <= _SMALL:
+        return _search(cost, _ONE_SEAT_EACH[: n + 1])
+    choice = np.empty(n, np.int64)
+    reduce_costs(cost, np.empty(n))
+    # An auction is slow to break ties, where a search is at its best. Otherwise a search pays only if it stays short.
+    patience = np.inf if _is_full_of_ties(cost) else 1.2
+    return choice if seat(cost, _ONE_SEAT_EACH[: n + 1], np.zeros(n), choice, patience) else auction.trade(cost)[0]
+
+
+def _is_full_of_ties(cost: Floats) -> bool:
+    """Whether the savings from swapping two rows' columns take few values, apart from rounding."""
+    sample = auction.sample_costs(cost)
+    savings = np.sort(np.abs(sample[1:, 1:] + sample[:-1, :-1] - sample[1:, :-1] - sample[:-1, 1:]), axis=None)
+    return 3 * int(np.count_nonzero(savings[1:] > 1.0001 * savings[:-1])) < len(savings)
+
+
+def _has_many_repeats(x: Floats, group: Indices) -> bool:
+    """Fills ``group``. Even one much-repeated point counts, because its copies start a price war in an auction."""
+    distinct, most_copies = group_repeats(x, group)
+    return distinct <= min(len(x) // 3, _FEW) or most_copies > 8 + len(x) // 16
+
+
+def _pair_repeats(x: Floats, y: Floats, group: Indices) -> Indices:
+    """Make each distinct point of ``y`` one column, with a seat for each of its copies."""
+    order, copies = group.argsort(kind="stable"), np.bincount(group)
+    (distinct,) = copies.nonzero()
+    first = np.zeros(len(distinct) + 1, np.int64)
+    first[1:] = copies[distinct].cumsum()
+    return order[_search(distances(x, y[distinct]), first)]
+
+
+def _search(cost: Floats, first: Indices) -> Indices:
+    choice = np.empty(len(cost), np.int64)
+    reduce_costs(cost, np.empty(cost.shape[1]))
+    seat(cost, first, np.zeros(cost.shape[1]), choice, np.inf)
+    return choice

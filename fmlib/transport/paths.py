@@ -1,0 +1,98 @@
+"""The assignment problem by shortest augmenting paths over whole rows: the best way when it is small or full of ties.
+
+Adding a price to a column of the cost adds the same amount to every permutation, so the optimum stays where it is.
+If each row holds a column that is cheapest for it, counting prices, the permutation is optimal.
+"""
+
+import numpy as np
+
+from fmlib.transport.clouds import MAX_POINTS, Floats, Indices
+from fmlib.transport.compiler import compiled, lesser
+
+
+@compiled
+def reduce_costs(cost: Floats, least: Floats) -> None:
+    """Subtract each row's least cost, and then each column's, which is left in ``least``.
+
+    This keeps the optimum, and takes the bulk out of a row or column that is far dearer than the rest.
+    """
+    n, m = cost.shape
+    for j in range(m):
+        least[j] = np.inf
+    for i in range(n):
+        lowest = np.inf
+        for j in range(m):
+            lowest = lesser(lowest, cost[i, j])
+        for j in range(m):
+            cost[i, j] -= lowest
+            least[j] = lesser(least[j], cost[i, j])
+    for i in range(n):
+        for j in range(m):
+            cost[i, j] -= least[j]
+
+
+@compiled
+def seat(cost: Floats, first: Indices, price: Floats, choice: Indices, patience: float) -> bool:
+    """Seat the rows one by one, each along the cheapest chain of swaps that ends at a free seat (Dijkstra's search).
+
+    Column ``j`` has the seats from ``first[j]`` up to ``first[j + 1]``, and there are as many seats as rows. Fills
+    ``choice`` with each row's seat in the optimum, or gives up and returns ``False``. It starts from any
+    ``price``, which it raises, and gives up once it has scanned over ``patience`` rows for each row seated.
+    """
+    n, m = cost.shape
+    open_price, distance = np.empty(m), np.empty(m)
+    owner, next_seat = np.empty(n, np.int64), np.empty(m, np.int64)
+    # Of the nearest columns, a search takes the one of highest rank, and those with a free seat rank highest.
+    rank = np.empty(m, np.int32)
+    # Step s of a search scans the row rows[s], which it found in columns[s] at the distance lengths[s].
+    rows, columns, lengths, offsets = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n)
+    for j in range(m):
+        open_price[j], rank[j], next_seat[j] = price[j], MAX_POINTS + j, first[j]
+    work = 0
+    for newcomer in range(n):
+        for j in range(m):
+            distance[j] = np.inf
+        rows[0], offsets[0] = newcomer, 0.0
+        scanned, steps, nearest = 0, 1, np.inf
+        while True:
+            for s in range(scanned, steps):
+                row, offset, nearest = cost[rows[s]], offsets[s], np.inf
+                for j in range(m):
+                    distance[j] = lesser(distance[j], offset + (row[j] + open_price[j]))
+                    nearest = lesser(nearest, distance[j])
+            highest = np.int32(0)
+            for j in range(m):
+                candidate = rank[j]
+                highest = max(highest, candidate if distance[j] == nearest else np.int32(0))
+            end, scanned, length = highest % MAX_POINTS, steps, nearest
+            if highest >= MAX_POINTS:
+                break
+            distance[end], open_price[end] = np.inf, np.inf
+            for place in range(first[end], first[end + 1]):
+                rows[steps], columns[steps], lengths[steps] = owner[place], end, length
+                offsets[steps] = length - (cost[owner[place], end] + price[end])
+                steps += 1
+        work += steps
+        if work > patience * (newcomer + 16):
+            return False
+        place, step = next_seat[end], steps
+        next_seat[end] += 1
+        if next_seat[end] == first[end + 1]:
+            rank[end] = end
+        # Finding again which step reached each column of the chain is cheaper than noting it for every column.
+        while step:
+            earlier, nearest = step, np.inf
+            for s in range(earlier):
+                through = offsets[s] + (cost[rows[s], end] + price[end])
+                if through < nearest:
+                    step, nearest = s, through
+            i, end = rows[step], columns[step]
+            owner[place] = i
+            choice[i], place = place, choice[i]
+        # After this rise, each row of the chain likes its new column as well as any.
+        for s in range(1, steps):
+            j = columns[s]
+            if open_price[j] == np.inf:
+                price[j] += length - lesser(lengths[s], length)
+                open_price[j] = price[j]
+    return True
