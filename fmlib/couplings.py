@@ -121,8 +121,9 @@ class SinkhornCoupling:
 
         def pair(a: Tensor, b: Tensor, conditions: Tensor | None) -> Tensor:
             masses = as_weights("weights", None, len(a))
+            costs = _pairing_costs(a, b, conditions, cost)
             # Training could not detect a smaller error in the marginals than this.
-            plan, _ = entropic_plan(_pairing_costs(a, b, conditions, cost), masses, masses, self.reg, tolerance=1e-4)
+            plan, _ = entropic_plan(costs.copy, masses, masses, self.reg, tolerance=1e-4)
             cdf = torch.from_numpy(plan).cumsum_(1)
             uniform = torch.rand(len(a), 1, generator=generator, device=generator.device if generator else "cpu")
             return torch.searchsorted(cdf, (1 - uniform.cpu()) * cdf[:, -1:])[:, 0]

@@ -124,7 +124,7 @@ def _auction(market: Market, rough_cost: Rough, scale: float, choice: Indices) -
 
 
 @inner
-def _scan(cost: Rough, price: Rough, values: Rough, i: int) -> tuple[np.int64, float]:
+def _scan(cost: Rough, price: Rough, values: Rough, i: int) -> tuple[int, float]:
     """Row ``i``'s cheapest column, and its lead over the runner-up. ``values`` is room to work in."""
     best = second = np.float32(np.inf)
     place = np.int32(0)
@@ -136,7 +136,7 @@ def _scan(cost: Rough, price: Rough, values: Rough, i: int) -> tuple[np.int64, f
     values[place] = np.inf
     for j in range(len(price)):
         second = lesser(second, values[j])
-    return np.int64(place), np.float64(second - best)
+    return int(place), np.float64(second - best)
 
 
 @inner

@@ -72,10 +72,12 @@ def require_size(n: int, m: int) -> None:
         )
 
 
-def require_finite_cost(cost: Floats) -> None:
-    """Refuse costs that the solvers could not add up."""
-    if not -1e250 < cost.min() <= cost.max() < 1e250:
+def require_finite_cost(cost: Floats) -> float:
+    """Refuse costs that the solvers could not add up. Returns their range."""
+    least, most = cost.min(), cost.max()
+    if not -1e250 < least <= most < 1e250:
         raise ValueError("The cost holds NaN, infinite or huge values (past 1e250). Use finite costs, in larger units.")
+    return float(most - least)
 
 
 def to_numpy(x: Tensor, copy: bool = False) -> Floats:

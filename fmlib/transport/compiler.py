@@ -3,7 +3,6 @@
 Each NumPy function that a compiled loop calls has to be compiled too, so the loops use little but ``np.empty``.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -29,4 +28,4 @@ def _lesser(_context: Any, a: Any, b: Any) -> Any:
 
 
 #: ``min(a, b)`` for two floats that are not NaN. Without that promise, a running minimum is not vectorised.
-lesser: Callable[[Any, Any], Any] = intrinsic(_lesser)
+lesser: Any = intrinsic(_lesser)

@@ -1,6 +1,9 @@
 """Entropic transport: Sinkhorn's plan and the debiased divergence."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -17,6 +20,9 @@ from fmlib.transport.clouds import (
     result_dtype,
     to_numpy,
 )
+
+#: Gives a new copy of the cost matrix, for the solver to overwrite.
+Costs: TypeAlias = Callable[[], Floats]
 
 _MAX_STEPS = 150
 
@@ -59,8 +65,9 @@ def sinkhorn(
     x0, x1 = as_clouds(x0, x1)
     require_size(len(x0), len(x1))
     a, b = as_weights("weights0", weights0, len(x0)), as_weights("weights1", weights1, len(x1))
-    plan, _ = entropic_plan(cost_matrix(to_numpy(x0), to_numpy(x1)), a, b, reg)
-    return torch.from_numpy(plan).to(x0.device, dtype)
+    plan, _ = entropic_plan(_costs(x0, x1), a, b, reg)
+    # NumPy fills a large new array faster than torch does.
+    return torch.from_numpy(plan.astype(np.float32) if dtype == torch.float32 else plan).to(x0.device)
 
 
 def sinkhorn_divergence(
@@ -97,34 +104,44 @@ def require_reg(reg: float) -> None:
         raise ValueError(f"reg must be a positive number, not {reg!r}. For no regularisation, use exact transport.")
 
 
-def entropic_plan(cost: Floats, a: Floats, b: Floats, reg: float, tolerance: float = 1e-8) -> tuple[Floats, float]:
+def entropic_plan(costs: Costs, a: Floats, b: Floats, reg: float, tolerance: float = 1e-8) -> tuple[Floats, float]:
     """The entropic plan for any cost matrix, with at most ``tolerance`` of its mass misplaced, and its objective."""
     require_reg(reg)
-    require_finite_cost(cost)
+    span = require_finite_cost(costs())
     support0, support1 = a > 1e-30, b > 1e-30
     if not (support0.all() and support1.all()):
-        plan, support = np.zeros_like(cost), np.ix_(support0, support1)
-        plan[support], value = entropic_plan(cost[support], a[support0], b[support1], reg, tolerance)
+        plan, support = np.zeros((len(a), len(b))), np.ix_(support0, support1)
+        plan[support], value = entropic_plan(lambda: costs()[support], a[support0], b[support1], reg, tolerance)
         return plan, value
     try:
-        return _anneal(cost, a, b, float(reg), max(tolerance, 1e-3), tolerance)
+        return _anneal(costs, span, a, b, float(reg), max(tolerance, 1e-3), tolerance)
     except _NotConverged:
         # A sliver of mass that must cross a wide gap can only be moved while eps is large.
-        return _anneal(cost, a, b, float(reg), tolerance / 2, tolerance)
+        return _anneal(costs, span, a, b, float(reg), tolerance / 2, tolerance)
 
 
-def _anneal(cost: Floats, a: Floats, b: Floats, reg: float, rough: float, tolerance: float) -> tuple[Floats, float]:
+def _anneal(
+    costs: Costs, span: float, a: Floats, b: Floats, reg: float, rough: float, tolerance: float
+) -> tuple[Floats, float]:
     """A large ``eps`` is easy, and its potential, solved to within ``rough``, is a good start for a smaller one."""
-    g, plan = np.zeros(len(b)), np.empty_like(cost)
-    eps = np.ptp(cost) / 64
-    while eps > reg:
-        _balance(cost, a, b, g, eps, rough, plan)
+    g, eps = np.zeros(len(b)), span / 64
+    while eps > 2 * reg:
+        _balance(costs, a, b, g, eps, rough)
         eps /= 4
-    return plan, _balance(cost, a, b, g, reg, tolerance, plan)
+    K, u, v, value = _balance(costs, a, b, g, reg, tolerance)
+    for block in _blocks(K):
+        K[block] *= u[block, None] * v
+    return K, value
+
+
+def _costs(x0: Tensor, x1: Tensor) -> Costs:
+    """In few dimensions the matrix is computed about as fast as it is copied, so no second one need be kept."""
+    compute = partial(cost_matrix, to_numpy(x0), to_numpy(x1))
+    return compute if x0.shape[1] <= 8 else compute().copy
 
 
 def _entropic_cost(x: Tensor, y: Tensor, a: Floats, b: Floats, reg: float) -> Tensor:
-    plan, value = entropic_plan(cost_matrix(to_numpy(x), to_numpy(y)), a, b, reg)
+    plan, value = entropic_plan(_costs(x, y), a, b, reg)
     # The plan is a minimiser, so the objective's gradient is that of the transport cost with the plan held fixed.
     P, centre = torch.from_numpy(plan), y.detach().mean(0)
     x, y = x - centre, y - centre
@@ -132,41 +149,54 @@ def _entropic_cost(x: Tensor, y: Tensor, a: Floats, b: Floats, reg: float) -> Te
     return value + (moved - moved.detach())
 
 
-def _balance(cost: Floats, a: Floats, b: Floats, g: Floats, eps: float, tolerance: float, K: Floats) -> float:
-    """Scale the kernel to ``P = u K v`` with the right marginals. Updates ``g``, leaves ``P`` in ``K``.
+def _balance(
+    costs: Costs, a: Floats, b: Floats, g: Floats, eps: float, tolerance: float
+) -> tuple[Floats, Floats, Floats, float]:
+    """Find ``K``, ``u`` and ``v`` such that ``P = u K v`` has the right marginals, and the objective. Updates ``g``.
 
-    Returns the objective. Whatever is large in ``v`` is moved into ``g``, so nothing overflows or underflows.
+    Whatever is large in ``v`` is moved into ``g``, so nothing overflows or underflows.
     """
-    f, v = _fill_kernel(cost, g, eps, K), b
+    (K, f), v = _kernel(costs(), g, eps), b
+    error, crawling = math.inf, False
     for _ in range(_MAX_STEPS):
         if np.abs(np.log(v / b)).max() > 30:
             g += eps * np.log(v / b)
-            f, v = _fill_kernel(cost, g, eps, K), b
-        u = a / (K @ v)
-        received = v * (u @ K)
-        if np.abs(received - b).sum() <= tolerance:
-            K *= u[:, None]
-            K *= v
+            del K
+            (K, f), v = _kernel(costs(), g, eps), b
+        sums = K @ v
+        received = v * ((a / sums) @ K)
+        previous, error = error, np.abs(received - b).sum()
+        if error <= tolerance:
             g += eps * np.log(v / b)
-            return float(a @ (f + eps * np.log(u / a)) + b @ g)
-        # Sinkhorn's step mends a column that is far out at once, but crawls near the end, where Newton's is fast.
+            return K, a / sums, v, float(a @ (f - eps * np.log(sums)) + b @ g)
+        # Sinkhorn's step mends a column that is far out at once, but may crawl near the end, where Newton's is fast.
+        crawling = crawling or error > 0.3 * previous
         v = v * b / received
-        if np.abs(np.log(received / b)).max() < 1:
-            v = _newton_step(K, a, b, v)
+        if crawling and np.abs(np.log(received / b)).max() < 1:
+            v = _newton_step(K, a, b, v, tolerance)
     raise _NotConverged(f"Sinkhorn did not converge at reg={eps:.3g}. Use a larger reg, or exact transport.")
 
 
-def _fill_kernel(cost: Floats, g: Floats, eps: float, K: Floats) -> Floats:
-    """Set ``K = exp((f + g - cost) / eps)``, and return the ``f`` that makes each row's largest entry 1."""
-    np.subtract(cost, g, out=K)
-    f = K.min(1)
-    K -= f[:, None]
-    # The floor keeps every column reachable, and keeps out subnormal numbers, which are slow.
-    torch.from_numpy(K).div_(-eps).clamp_(min=-150).exp_()
-    return f
+def _kernel(cost: Floats, g: Floats, eps: float) -> tuple[Floats, Floats]:
+    """Turn ``cost`` into ``K = exp((f + g - cost) / eps)``, with the ``f`` that makes each row's largest entry 1."""
+    f = np.empty(len(cost))
+    for block in _blocks(cost):
+        part = cost[block]
+        part -= g
+        f[block] = part.min(1)
+        part -= f[block, None]
+        # The floor keeps every column reachable, and keeps out subnormal numbers, which are slow.
+        torch.from_numpy(part).div_(-eps).clamp_(min=-150).exp_()
+    return cost, f
 
 
-def _newton_step(K: Floats, a: Floats, b: Floats, v: Floats) -> Floats:
+def _blocks(matrix: Floats) -> list[slice]:
+    """A few rows at a time, so that they stay in cache from one operation to the next."""
+    height = 1 + 2**17 // matrix.shape[1]
+    return [slice(start, start + height) for start in range(0, len(matrix), height)]
+
+
+def _newton_step(K: Floats, a: Floats, b: Floats, v: Floats, tolerance: float) -> Floats:
     """One damped Newton step in ``log v`` on the concave dual objective ``b · log v - a · log(K v)``."""
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -174,12 +204,18 @@ def _newton_step(K: Floats, a: Floats, b: Floats, v: Floats) -> Floats:
     received = v * ((a / sums) @ K)
     gradient = b - received
     error = np.abs(gradient).sum()
+    if error <= tolerance:
+        return v
     # The damping bounds the step of a group of columns that exchanges almost no mass with the rest.
     diagonal, weights = received + (0.1 * error + 1e-14) * b, a / sums**2
     shape = (len(b), len(b))
     hessian = LinearOperator(shape, lambda s: diagonal * s - v * ((weights * (K @ (v * s))) @ K), dtype=float)
     jacobi = diagonal - v**2 * np.einsum("i,ij,ij->j", weights, K, K)
-    step, _ = cg(hessian, gradient, rtol=0.1, maxiter=500, M=LinearOperator(shape, lambda r: r / jacobi, dtype=float))
+    # The quadratic model deserves a closer solution as the error falls, but not one far past the tolerance.
+    accuracy = min(0.1, max(error**0.4, 0.3 * tolerance / error))
+    step, _ = cg(
+        hessian, gradient, rtol=accuracy, maxiter=500, M=LinearOperator(shape, lambda r: r / jacobi, dtype=float)
+    )
     step *= 10 / max(10, np.abs(step).max())
     for _ in range(10):
         # expm1 and log1p keep the gain accurate when it is far below the objective's rounding error.

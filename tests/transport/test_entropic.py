@@ -30,6 +30,14 @@ def test_plan_and_divergence_match_pot(reg):
     assert float(sinkhorn_divergence(x, y, reg, weights0=a, weights1=b)) == pytest.approx(value - bias)
 
 
+@pytest.mark.parametrize(("d", "reg"), [(2, 0.3), (20, 1), (20, 50)])
+def test_a_plan_of_many_blocks_matches_pot(d, reg):
+    rng = np.random.default_rng(4)
+    x, y = rng.normal(size=(300, d)), rng.normal(size=(600, d))
+    expected = ot.sinkhorn(ot.unif(300), ot.unif(600), cdist(x, y, "sqeuclidean"), reg, numItermax=10**5, stopThr=1e-13)
+    assert np.abs(sinkhorn(x, y, reg).numpy() - expected).sum() < 1e-6
+
+
 def test_two_points_in_closed_form():
     assert float(sinkhorn([0, 1], [0, 1], 2)[0, 1]) == pytest.approx(0.5 / (1 + math.exp(0.5)))
 
