@@ -22,6 +22,8 @@ Rough: TypeAlias = NDArray[np.float32]
 SHORTLIST = 24
 #: The auction's first phases, in which a shortlist would be out of date by a row's next bid.
 ROUGH_PHASES = 4
+#: A long row is scanned once in blocks of this many columns, and only its best block again.
+BLOCK = 256
 
 
 class Market(NamedTuple):
@@ -126,17 +128,26 @@ def _auction(market: Market, rough_cost: Rough, scale: float, choice: Indices) -
 @inner
 def _scan(cost: Rough, price: Rough, values: Rough, i: int) -> tuple[int, float]:
     """Row ``i``'s cheapest column, and its lead over the runner-up. ``values`` is room to work in."""
+    first, stop = 0, len(price)
     best = second = np.float32(np.inf)
-    place = np.int32(0)
-    for j in range(len(price)):
-        values[j] = cost[i, j] + price[j]
+    if len(price) > 4 * BLOCK:
+        for start in range(0, len(price), BLOCK):
+            costs, prices, least = cost[i, start : start + BLOCK], price[start : start + BLOCK], np.float32(np.inf)
+            for j in range(len(prices)):
+                least = lesser(least, costs[j] + prices[j])
+            first = start if least < best else first
+            second, best = lesser(second, least if least > best else best), lesser(best, least)
+        stop = first + BLOCK
+    costs, prices, place = cost[i, first:stop], price[first:stop], np.int32(0)
+    for j in range(len(prices)):
+        values[j] = costs[j] + prices[j]
         best = lesser(best, values[j])
-    for j in range(len(price)):
+    for j in range(len(prices)):
         place = max(place, np.int32(j) if values[j] == best else np.int32(0))
     values[place] = np.inf
-    for j in range(len(price)):
+    for j in range(len(prices)):
         second = lesser(second, values[j])
-    return int(place), np.float64(second - best)
+    return first + int(place), np.float64(second - best)
 
 
 @inner

@@ -1,4 +1,4 @@
-"""The assignment problem by shortest augmenting paths over whole rows: the best way when it is small or full of ties.
+"""The assignment problem by shortest augmenting paths over whole rows: best when it is small or full of ties.
 
 Adding a price to a column of the cost adds the same amount to every permutation, so the optimum stays where it is.
 If each row holds a column that is cheapest for it, counting prices, the permutation is optimal.
