@@ -48,10 +48,12 @@ def rows() -> Iterator[Row]:
         yield _race(f"n = {n}, d = {d:,}", *_noise_to_clusters(n, d), list(SOLVERS), 1, 2)[0]
     for case, clouds in _awkward(512).items():
         yield _race(f"n = 512, {case}", *clouds, list(SOLVERS), 1, 2)[0]
+    for case, clouds in _held_out().items():
+        yield _race(f"held out: {case}", *clouds, list(SOLVERS), 1, 2)[0]
     others = {
         "eight Gaussians to moons": lambda n: (eight_gaussians().sample(n), fm.datasets.Moons().sample(n)),
         "held out: cube to log-normal, d = 5": lambda n: (torch.rand(n, 5), torch.randn(n, 5).exp()),
-        "held out: normal to normal, d = 20": lambda n: (torch.randn(n, 20), torch.randn(n, 20)),
+        "normal to normal, d = 20": lambda n: (torch.randn(n, 20), torch.randn(n, 20)),
     }
     yield from _family(others, (400, 2000))
 
@@ -72,6 +74,21 @@ def _awkward(n: int) -> dict[str, tuple[Tensor, Tensor]]:
         "outliers: one at 10⁸": (x0, torch.cat([x1[1:], torch.full((1, 2), 1e8)])),
         "outliers: Cauchy targets": (x0, torch.empty(n, 2).cauchy_()),
     }
+
+
+def _held_out() -> dict[str, tuple[Tensor, Tensor]]:
+    """Kinds and sizes that nothing was tuned on, drawn without disturbing the other rows' random numbers."""
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        pixels = torch.cartesian_prod(*[torch.arange(18.0)] * 2)
+        zipf = torch.multinomial(1 / torch.arange(1.0, 1001), 700, replacement=True)
+        sphere = torch.nn.functional.normalize(torch.randn(2, 24, 3), dim=2)
+        return {
+            "n = 24, on a sphere": (sphere[0], sphere[1].abs()),
+            "n = 150, ratings from 1 to 5, d = 10": (torch.randint(1, 6, (150, 10)), torch.randint(3, 6, (150, 10))),
+            "n = 324, a pixel grid to a sheared one": (pixels, pixels @ torch.tensor([[1.0, 1.0], [0.0, 1.0]])),
+            "n = 700, repeats by Zipf's law, d = 32": (torch.randn(700, 32), torch.randn(1000, 32)[zipf]),
+        }
 
 
 def _family(draws: Mapping[str, Callable[[int], tuple[Tensor, Tensor]]], sizes: Sequence[int]) -> Iterator[Row]:
