@@ -15,13 +15,15 @@ from fmlib.data.units import Units
 from fmlib.guidance import Conditioned
 from fmlib.objectives import Objective, Problem, Sampling
 from fmlib.solvers.stepping import read_times
-from fmlib.tensors import ArrayLike, Time, as_tensor, require_count, rows, times_for
+from fmlib.tensors import ArrayLike, Time, as_tensor, keep_memory, require_count, rows, times_for
 
 if TYPE_CHECKING:
     import pandas
 
-#: On a CPU, this many small rows at a time keep the network's activations in the cache.
-CHUNK_ROWS = 2048
+#: On a CPU, this many small rows at a time spread the cost of torch's calls, and their activations reuse one memory.
+CHUNK_ROWS = 4096
+#: Each token becomes as many activations as a small row does, so on a CPU a chunk holds at most this many.
+CHUNK_TOKENS = 2**14
 #: No chunk holds more numbers than this, on any device, which bounds the memory that sampling needs.
 CHUNK_NUMBERS = 2**18
 
@@ -205,8 +207,10 @@ class Flow:
         """Run ``job`` on a few rows of ``z`` at a time, with their labels attached to the network."""
         if codes is None and guidance != 1:
             raise ValueError("guidance pushes samples towards a label. Pass labels= too, or leave guidance out.")
-        size = max(1, min(CHUNK_NUMBERS // z.shape[1:].numel(), CHUNK_ROWS if z.is_cpu else CHUNK_NUMBERS))
+        numbers = CHUNK_TOKENS if z.is_cpu and not z.is_floating_point() else CHUNK_NUMBERS
+        size = max(1, min(numbers // z.shape[1:].numel(), CHUNK_ROWS if z.is_cpu else numbers))
         results = []
+        keep_memory()
         with torch.set_grad_enabled(z.requires_grad and torch.is_grad_enabled()):
             for start in range(0, max(len(z), 1), size):
                 part, condition = slice(start, start + size), None

@@ -63,6 +63,15 @@ def rows(x: Tensor) -> Tensor:
     return x.reshape(len(x), x.shape[1:].numel())
 
 
+def keep_memory() -> None:
+    """Have the allocator reuse the memory of freed activations, which can halve a small network's time on Linux.
+
+    At first glibc hands such memory back to the system, and every page must be fetched again at the next step. Once it
+    has seen a block of up to 32 MiB freed, it keeps twice that much (see M_MMAP_THRESHOLD in ``man mallopt``).
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse a count that is not a whole number of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

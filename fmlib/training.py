@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam as adam_step
 
-from fmlib.tensors import require_count
+from fmlib.tensors import keep_memory, require_count
 
 
 def rate(step: int, steps: int) -> float:
@@ -108,6 +108,7 @@ def train(
         (300, 3.0)
     """
     require_count("steps", steps)
+    keep_memory()
     optimiser = optimiser or adam(net, lr)
     for step, batch in zip(range(start + 1, steps + 1), _again_and_again(batches), strict=False):
         if not net.training:

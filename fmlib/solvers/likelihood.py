@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
-from fmlib.solvers.ode import in_dtype, integrate
+from fmlib.solvers.ode import in_dtype, solve
 from fmlib.spaces import Euclidean, Space
 from fmlib.tensors import ArrayLike, Field, as_float, require_count, rows, times_for, working_dtype
 
@@ -72,8 +73,11 @@ def log_likelihood(
         velocity, divergence = _with_divergence(extended, state[:, :d].reshape(x1.shape), t, directions, keep_graph)
         return torch.cat([rows(velocity), divergence[:, None]], 1)
 
-    start = torch.cat([flat, flat.new_zeros(n, 1)], 1)
-    end = integrate(augmented, start, t0=1.0, t1=0.0, steps=steps, method=method, tol=tol)
+    def scout(state: Tensor, t: Tensor) -> Tensor:
+        """The velocity alone. Nothing depends on the log-density, so a stage without weight needs no divergence."""
+        return pad(rows(extended(state[:, :d].reshape(x1.shape), t)), (0, 1))
+
+    end = solve(augmented, scout, pad(flat, (0, 1)), [1.0, 0.0], steps, method, Euclidean(), tol)[-1]
     log_p0: Tensor = source.log_prob(space.project(end[:, :d].reshape(x1.shape)))
     # A source of independent coordinates, as torch.distributions has them, reports one term for each.
     return (rows(log_p0).sum(1) + end[:, d]).to(x1.dtype)

@@ -7,7 +7,7 @@ from fmlib.solvers.adaptive import adaptive_trajectory
 from fmlib.solvers.runge_kutta import METHODS, runge_kutta_step
 from fmlib.solvers.stepping import march, read_times
 from fmlib.spaces import Euclidean, Space
-from fmlib.tensors import ArrayLike, Field, as_float, working_dtype
+from fmlib.tensors import ArrayLike, Field, as_float, keep_memory, working_dtype
 
 
 def integrate(
@@ -63,25 +63,44 @@ def trajectory(
         >>> trajectory(lambda x, t: 2 * t, [0.0], [0, 0.25, 1], steps=2).flatten()
         tensor([0.0000, 0.0625, 1.0000])
     """
-    if method is not None and method not in METHODS:
-        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}, or leave out steps and method.")
-    if method is not None and steps is None:
-        raise ValueError(f"The method {method!r} takes fixed steps. Say how many, as in steps=50.")
     x0 = as_float(x0)
     if not x0.ndim:
         raise ValueError("x0 needs a batch axis. For one number, pass [x0].")
     space = space or Euclidean()
     extended = space.extend(in_dtype(field, x0.dtype))
     start = space.points(x0).to(working_dtype(x0))  # In half precision, small steps would be rounded away.
+    return solve(extended, extended, start, times, steps, method, space, tol).to(x0.dtype)
+
+
+def solve(
+    field: Field,
+    scout: Field,
+    x0: Tensor,
+    times: ArrayLike,
+    steps: int | None,
+    method: str | None,
+    space: Space,
+    tol: float,
+) -> Tensor:
+    """:func:`trajectory`, for a field and points that are known to suit the space.
+
+    Some stages have no weight in a step, and only say where the next ones look. They call ``scout``, which may leave
+    out any coordinate that the field does not depend on.
+    """
+    if method is not None and method not in METHODS:
+        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}, or leave out steps and method.")
+    if method is not None and steps is None:
+        raise ValueError(f"The method {method!r} takes fixed steps. Say how many, as in steps=50.")
+    keep_memory()
     if steps is None:
-        states = adaptive_trajectory(extended, start, read_times(times), tol)
-        return space.project(states.flatten(0, 1)).reshape(states.shape).to(x0.dtype)
+        states = adaptive_trajectory(field, scout, x0, read_times(times), tol)
+        return space.project(states.flatten(0, 1)).reshape(states.shape)
     tableau = METHODS[method or "midpoint"]
 
     def step(x: Tensor, now: float, end: float) -> Tensor:
-        return space.project(runge_kutta_step(tableau, extended, x, now, end))
+        return space.project(runge_kutta_step(tableau, field, x, now, end, scout))
 
-    return march(step, start, times, steps).to(x0.dtype)
+    return march(step, x0, times, steps)
 
 
 def in_dtype(field: Field, dtype: torch.dtype) -> Field:

@@ -27,8 +27,10 @@ METHODS = {
 }
 
 
-def runge_kutta_step(tableau: Tableau, field: Field, x: Tensor, start: float, end: float) -> Tensor:
-    """One step from time ``start`` to time ``end``."""
+def runge_kutta_step(
+    tableau: Tableau, field: Field, x: Tensor, start: float, end: float, scout: Field | None = None
+) -> Tensor:
+    """One step from time ``start`` to time ``end``. Stages of weight 0 call ``scout``, if there is one."""
     h = end - start
     slopes: list[Tensor] = []
 
@@ -39,8 +41,8 @@ def runge_kutta_step(tableau: Tableau, field: Field, x: Tensor, start: float, en
                 point = point.add(slope, alpha=h * weight)
         return point
 
-    for row in tableau.a:
+    for row, weight in zip(tableau.a, tableau.b, strict=True):
         share = sum(row)
         t = (1 - share) * start + share * end  # Unlike start + h, this cannot round to a time past the end.
-        slopes.append(field(advance(row), x.new_full(x.shape[:1], t)))
+        slopes.append((field if weight or scout is None else scout)(advance(row), x.new_full(x.shape[:1], t)))
     return advance(tableau.b)

@@ -115,3 +115,26 @@ def test_what_cannot_be_right_is_refused():
         fm.log_likelihood(swap, [[1.0]], LINE, probes=0)
     with pytest.raises(ValueError, match="batch axis"):
         fm.log_likelihood(swap, 1.0, LINE)
+
+
+@pytest.mark.parametrize(
+    ("options", "share"),
+    [({}, 1 / 6), ({"steps": 5}, 1 / 2), ({"steps": 5, "method": "heun"}, 0), ({"steps": 5, "method": "rk4"}, 0)],
+    ids=str,
+)
+def test_stages_without_weight_skip_the_divergence_and_change_nothing(options, share):
+    x, differentiated = torch.randn(4, 2, dtype=torch.float64), []
+
+    def field(x, t):
+        differentiated.append(x.requires_grad)
+        return t[:, None] * (2 * x).sin()
+
+    def by_hand(state, t):
+        x = state[:, :2]
+        return t[:, None] * torch.cat([(2 * x).sin(), 2 * (2 * x).cos().sum(1, keepdim=True)], 1)
+
+    end = fm.integrate(by_hand, torch.cat([x, 0 * x[:, :1]], 1), t0=1, t1=0, **options)
+    with torch.no_grad():
+        found = fm.log_likelihood(field, x, PLANE, **options)
+    torch.testing.assert_close(found, PLANE.log_prob(end[:, :2]) + end[:, 2], atol=1e-12, rtol=0)
+    assert differentiated.count(False) == pytest.approx(share * len(differentiated), abs=0.2)
