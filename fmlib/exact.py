@@ -83,7 +83,9 @@ def _exact(target: Target, path: AffinePath, want: Literal["velocity", "score"])
         x = as_float(x)
         wide, times = x.to(working_dtype(x)), times_for(x, t)
         if points is not None:
-            data = _posterior_mean(points.to(wide), path, wide, times)
+            if rows(x).shape[1] != rows(points).shape[1]:
+                raise ValueError(f"x has shape {tuple(x.shape)}, but a data point has shape {tuple(points.shape[1:])}.")
+            data = posterior_mean(rows(points).to(wide)[None], path, rows(wide)[None], times[None]).reshape(x.shape)
             return path.convert(data, wide, times, given="data", want=want).to(x.dtype)
         size = max(1, BLOCK // target.means.numel())
         blocks = zip(target.points(wide).split(size), times.split(size), strict=True)
@@ -106,20 +108,20 @@ def _mixture(target: GaussianMixture, path: AffinePath, x: Tensor, t: Tensor, wa
     return (posterior[:, None] * each).sum(0).T
 
 
-def _posterior_mean(points: Tensor, path: AffinePath, x: Tensor, t: Tensor) -> Tensor:
+def posterior_mean(points: Tensor, path: AffinePath, x: Tensor, t: Tensor, allowed: Tensor | None = None) -> Tensor:
     """``E[x1 | x_t = x]``: the points ``y`` averaged with weights ``softmax(-|x - alpha y|^2 / (2 sigma^2))``.
 
-    Once the square is expanded this is attention, which torch computes without the whole matrix of weights.
+    Once the square is expanded this is attention, which torch computes without the whole matrix of weights. It serves
+    ``k`` data sets at once: ``points`` has shape ``(k, m, d)``, ``x`` has ``(k, n, d)`` and ``t`` has ``(k, n)``.
+    With ``allowed``, of shape ``(k, n, m)``, each ``x`` is known to come from one of the points marked there.
     """
-    if rows(x).shape[1] != rows(points).shape[1]:
-        raise ValueError(f"x has shape {tuple(x.shape)}, but each data point has shape {tuple(points.shape[1:])}.")
-    alpha, sigma, _, _ = path.coefficients(t[:, None])
-    centre = rows(points).mean(0)  # Expanding the square loses precision far from the origin.
-    y = rows(points) - centre
-    queries = torch.cat([rows(x) - alpha * centre, -alpha / 2], 1) * alpha / sigma.clamp_min(EDGE) ** 2
-    keys = torch.cat([y, (y**2).sum(1, keepdim=True)], 1)[None, None]
-    average = scaled_dot_product_attention(queries[None, None], keys, keys, scale=1.0)[0, 0, :, :-1]
-    return (average + centre).reshape(x.shape)
+    alpha, sigma, _, _ = path.coefficients(t[..., None])
+    centre = points.mean(1, keepdim=True)  # Expanding the square loses precision far from the origin.
+    y = points - centre
+    queries = torch.cat([x - alpha * centre, -alpha / 2], 2) * (alpha / sigma.clamp_min(EDGE) ** 2)
+    keys = torch.cat([y, (y**2).sum(2, keepdim=True)], 2)[None]
+    mask = None if allowed is None else allowed[None]
+    return scaled_dot_product_attention(queries[None], keys, keys, mask, scale=1.0)[0, ..., :-1] + centre
 
 
 def _data_set(target: ArrayLike) -> Tensor:

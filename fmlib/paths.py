@@ -73,9 +73,8 @@ class AffinePath(ABC):
         """The schedule and its rates, finite at every time, each with the shape of ``t``."""
         t = as_float(t)
         d_alpha, d_sigma = self.rates(t)
-        finite = (d_alpha + d_sigma).isfinite()
-        if not finite.all():
-            t = torch.where(finite, t, t.clamp(EDGE, 1 - EDGE))
+        if not math.isfinite((d_alpha + d_sigma).sum().item()):
+            t = torch.where((d_alpha + d_sigma).isfinite(), t, t.clamp(EDGE, 1 - EDGE))
             d_alpha, d_sigma = self.rates(t)
         return Coefficients(*self.schedule(t), d_alpha, d_sigma)
 

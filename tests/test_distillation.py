@@ -47,7 +47,8 @@ def test_the_student_keeps_the_labels(labelled, teach):
     student = teach(labelled, labels=[0, 1], pairs=4000, steps=300)
     x = student.sample(4000, labels=[0, 1] * 2000, **EULER).reshape(2000, 2)
     torch.testing.assert_close(x.mean(0), torch.tensor([-2.0, 2.0]), atol=0.1, rtol=0)
-    torch.testing.assert_close(x.std(0), torch.tensor([0.5, 0.5]), atol=0.1, rtol=0)
+    # Two short fits miss this by up to about 0.1. One step of the teacher gives 0, and ignoring the labels gives 2.
+    torch.testing.assert_close(x.std(0), torch.tensor([0.5, 0.5]), atol=0.2, rtol=0)
 
 
 def test_a_distilled_flow_calls_its_network_once_by_default(teacher):

@@ -97,8 +97,8 @@ def training_pairs(coupling):
             return *super().examples(problem, x0, x1, t), x0, x1
 
         def loss(self, problem, model, *examples):
-            seen.append(torch.cat([*examples[3:], model.condition], 1))
-            return super().loss(problem, model, *examples[:3])
+            seen.append(torch.cat([*examples[-2:], model.condition], 1))
+            return super().loss(problem, model, *examples[:-2])
 
     x, labels = two_classes()
     fm.fit(x, labels=labels, source=fm.Gaussian([0.0], 1.0), coupling=coupling, objective=Recording(), steps=40)

@@ -1,5 +1,6 @@
 """Reading a tensor, an array, a list or a pandas table as rows of numbers."""
 
+import math
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ def read(data: Any, name: str, columns: Sequence[Hashable] | None = None, *, gap
         raise TypeError(f"{name} holds complex numbers. Split them into real and imaginary columns.")
     if not x.ndim or not x.shape[1:].numel():
         raise ValueError(f"{name} has shape {tuple(x.shape)}. It needs rows, each with at least one number.")
+    if math.isfinite(x.sum().item()):  # The usual case, in one pass.
+        return Table(x, x.new_ones(len(x), dtype=torch.bool), names)
     present = ~rows(x).isnan().all(1)
     broken = rows(x).isinf() if gaps else ~rows(x).isfinite() & present[:, None]
     if broken.any():

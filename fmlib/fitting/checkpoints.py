@@ -50,8 +50,8 @@ class Checkpoint:
             )
         if self.saved is not None and self.saved["identity"] != self.identity:
             raise ValueError(
-                f"The checkpoint {self.file} is from a run with other data, settings or number of processes. "
-                "Repeat that call to resume it, or choose another file."
+                f"The checkpoint {self.file} is from a run with other data, settings, network or number of processes. "
+                "Repeat that call to resume it (its network is load(file).net), or choose another file."
             )
 
     @cached_property

@@ -17,6 +17,7 @@ from fmlib.fitting import parallel
 from fmlib.fitting.checkpoints import Checkpoint
 from fmlib.fitting.learning import Recipe, learn
 from fmlib.flow import Flow
+from fmlib.nets import MLP
 from fmlib.objectives import Objective, Problem, choose_objective
 from fmlib.paths import AffinePath, LinearPath
 from fmlib.spaces import Euclidean, Space
@@ -107,11 +108,15 @@ def fit(
 
 
 def default_lr(net: nn.Module) -> float:
-    """0.01 for a network of up to 20,000 weights, and less for a larger one, whose steps change its output more."""
+    """0.01 for a network of up to 20,000 weights, and less for a larger one, whose steps change its output more.
+
+    A gated MLP was measured to gain from the full rate at ten times that size.
+    """
     weights = sum(weight.numel() for weight in net.parameters())
     if not weights:
         raise ValueError("net has no parameters to train. Pass an nn.Module that has some, or leave net out.")
-    return 1e-2 * min(1.0, (20_000 / weights) ** 0.5)
+    gated = any(isinstance(part, MLP) and part.gated for part in net.modules())
+    return 1e-2 * min(1.0, ((200_000 if gated else 20_000) / weights) ** 0.5)
 
 
 def _is_standard_normal(source: Any) -> bool:

@@ -157,7 +157,8 @@ class _Run:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state["optimiser"]})
         if self.stopping is not None:
             self.stopping.load_state_dict(state["stopping"])
-        self.losses, self.finished = state["losses"].tolist(), state["finished"]
+        self.losses = state["losses"].tolist()
+        self.finished = state["finished"] or len(self.losses) >= self.steps  # Trials may choose less on another CPU.
         own = {name: values[parallel.rank()].clone() for name, values in state["processes"].items()}
         if isinstance(self.data, Loaded):
             self.data.load_state_dict(own)
@@ -212,7 +213,8 @@ class _Run:
         flow, size = self.flow, self.recipe.batch_size
         x0, x1, codes = self.pairing.draw(data, batches * size)
         if self.recipe.times is None:  # One time from each of `size` equal intervals: uniform, but with less variance.
-            t = ((torch.arange(size) + torch.rand(batches, size)) / size).flatten()
+            # They come in a random order, in case the rows do not.
+            t = ((torch.randperm(size) + torch.rand(batches, size)) / size).flatten()
         else:
             t = draw_from(self.recipe.times, batches * size).flatten()
             if len(t) != len(x1) or t.min() < 0 or t.max() > 1:
@@ -220,4 +222,6 @@ class _Run:
         condition = None
         if flow.labels is not None and codes is not None:
             condition = flow.to_network(flow.labels.condition(codes.cpu()) * (torch.rand(len(t), 1) >= LABEL_DROPOUT))
-        return condition, flow.objective.examples(flow.problem, *map(flow.to_network, (x0, x1, t)))
+        x0, x1, t = map(flow.to_network, (x0, x1, t))
+        examples = flow.objective.examples(flow.problem, x0, x1, t)
+        return condition, flow.objective.averaged(flow.problem, examples, x1, condition)

@@ -1,5 +1,7 @@
 """The default network for tables and points."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from fmlib.tensors import Time, require_count, rows, times_for
 
 #: A condition is multiplied by this. Unamplified, it is one input among dozens, and its effect is learnt slowly.
 GAIN = 4.0
+#: A gate sees ``x`` softly clipped to this size. Unclipped, it would fling outliers away, and ruin their likelihood.
+REACH = 2.0
 
 
 class MLP(nn.Module):
@@ -23,6 +27,10 @@ class MLP(nn.Module):
         frequency: their typical size, for inputs of unit scale. Raise it for finer detail.
         conditions: the number of columns of ``condition``, if there is one.
         outputs: the number of outputs for each row. By default the output has the shape of ``x``.
+        harmonics: the number of evenly spaced frequencies of time alone.
+        gated: whether the output is ``shift + gate * x``, with ``x`` softly clipped, and ``shift`` and ``gate``
+            from the layers. Near the data a flow squeezes every coordinate. A gate says so directly, while plain
+            layers must learn to carry each coordinate through.
 
     Example:
         >>> MLP(2)(torch.zeros(5, 2), 0.5).shape
@@ -41,19 +49,27 @@ class MLP(nn.Module):
         frequency: float = 2.0,
         conditions: int = 0,
         outputs: int | None = None,
+        harmonics: int = 0,
+        gated: bool = False,
     ) -> None:
         super().__init__()
         for name, count in [("dim", dim), ("hidden", hidden), ("depth", depth)]:
             require_count(name, count)
+        require_count("harmonics", harmonics, least=0)
+        if gated and outputs is not None:
+            raise ValueError("A gate multiplies x, so the output has the shape of x. Leave out outputs= or gated=.")
         self.dim, self.hidden, self.depth, self.conditions, self.outputs = dim, hidden, depth, conditions, outputs
-        self.features, self.frequency = features, frequency
+        self.features, self.frequency, self.harmonics, self.gated = features, frequency, harmonics, gated
         # A combination of many coordinates is larger than one of them, so each gets a smaller share.
         shares = torch.tensor([(2 / max(dim, 2)) ** 0.75] * dim + [1.0])
-        self.register_buffer("frequencies", frequency * shares[:, None] * torch.randn(dim + 1, features))
+        of_time = torch.zeros(dim + 1, harmonics)
+        of_time[-1] = math.pi / 2 * torch.arange(1, harmonics + 1)
+        random = frequency * shares[:, None] * torch.randn(dim + 1, features)
+        self.register_buffer("frequencies", torch.cat([random, of_time], 1))
         layers: list[nn.Module] = []
-        for inputs in [dim + 1 + 2 * features + conditions] + [hidden] * (depth - 1):
+        for inputs in [dim + 1 + 2 * (features + harmonics) + conditions] + [hidden] * (depth - 1):
             layers += [nn.Linear(inputs, hidden), nn.SiLU()]
-        last = nn.Linear(hidden, outputs or dim)
+        last = nn.Linear(hidden, 2 * dim if gated else outputs or dim)
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
         self.layers = nn.Sequential(*layers, last)
@@ -64,4 +80,7 @@ class MLP(nn.Module):
         angles = inputs @ self.frequencies
         parts = [inputs, angles.sin(), angles.cos()] + ([] if condition is None else [GAIN * condition.to(inputs)])
         output = self.layers(torch.cat(parts, 1)).to(x.dtype)
+        if self.gated:
+            shift, gate = output.chunk(2, 1)
+            output = shift.addcmul(gate, (rows(x) / REACH).tanh(), value=REACH)
         return output.reshape(x.shape) if self.outputs is None else output

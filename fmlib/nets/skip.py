@@ -53,8 +53,14 @@ class GaussianSkip(nn.Module):
         """The velocity at each row of ``x``."""
         m0, m1, v0, v1, covariance, scale = self.moments
         alpha, sigma, d_alpha, d_sigma = self.path.coefficients_for(x, t)
-        with_x0, with_x1 = sigma * v0 + alpha * covariance, alpha * v1 + sigma * covariance  # Covariances with x_t.
-        std = (sigma * with_x0 + alpha * with_x1).sqrt()
-        z = (x - alpha * m1 - sigma * m0) / std
-        guess = d_alpha * m1 + d_sigma * m0 + (d_alpha * with_x1 + d_sigma * with_x0) / std * z
-        return (guess + scale * self.net(z, t, *condition)).to(x.dtype)
+        # The covariances of x_t with its two ends.
+        with_x0, with_x1 = _mix(sigma, v0, alpha, covariance), _mix(alpha, v1, sigma, covariance)
+        std = _mix(sigma, with_x0, alpha, with_x1).sqrt()
+        z = (x - _mix(alpha, m1, sigma, m0)) / std
+        guess = _mix(d_alpha, m1, d_sigma, m0).addcmul(_mix(d_alpha, with_x1, d_sigma, with_x0) / std, z)
+        return guess.addcmul(scale, self.net(z, t, *condition)).to(x.dtype)
+
+
+def _mix(a: Tensor, x: Tensor, b: Tensor, y: Tensor) -> Tensor:
+    """``a * x + b * y``, in two of torch's calls rather than three."""
+    return (a * x).addcmul(b, y)

@@ -7,11 +7,10 @@ from typing import Any
 from torch import Generator, Tensor, nn
 
 from fmlib.guidance import Conditioned
-from fmlib.nets import MLP
 from fmlib.paths import AffinePath
 from fmlib.solvers import log_likelihood, trajectory
 from fmlib.spaces import Space
-from fmlib.tensors import Field, rows
+from fmlib.tensors import Field
 
 
 @dataclass(frozen=True)
@@ -51,24 +50,6 @@ class Sampling:
 TOLERANCE = 1e-4
 
 
-def default_mlp(dim: int, **options: Any) -> MLP:
-    """An MLP whose width suits ``dim`` inputs."""
-    return MLP(dim, **{"hidden": 64 if dim <= 4 else 128 if dim <= 32 else 256, **options})
-
-
-def fourier_for(x1: Tensor) -> dict[str, Any]:
-    """The MLP's Fourier features for data of which ``x1`` is a large random draw.
-
-    In more than four dimensions a few random waves miss the directions that matter, and only slow the learning. A few
-    rows cannot show fine detail, and a network that could see it would learn the rows by heart. The constants for that
-    were chosen by held-out likelihood on the penguins.
-    """
-    dim = rows(x1).shape[1]
-    if dim > 4:
-        return {"features": 0}
-    return {"frequency": min(2.0, len(rows(x1).unique(dim=0)) ** 0.5 / (4 * dim**1.5))}
-
-
 class Objective(ABC):
     """A way to learn a generator. ``fit`` and ``Flow`` reach every method through this interface."""
 
@@ -86,6 +67,16 @@ class Objective(ABC):
 
         It is called for many batches at once, and makes every random draw, so that the loss itself is repeatable.
         """
+
+    def averaged(
+        self,
+        problem: Problem,  # noqa: ARG002 (most objectives have nothing to average)
+        examples: tuple[Tensor, ...],
+        x1: Tensor,  # noqa: ARG002
+        condition: Tensor | None,  # noqa: ARG002
+    ) -> tuple[Tensor, ...]:
+        """Examples with the same expected loss and less noise, given the data and the conditions of them all."""
+        return examples
 
     @abstractmethod
     def loss(self, problem: Problem, model: Conditioned, *examples: Tensor) -> Tensor:

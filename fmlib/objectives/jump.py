@@ -8,7 +8,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from fmlib.guidance import Conditioned
-from fmlib.objectives.base import Objective, Problem, Sampling, default_mlp
+from fmlib.nets.defaults import default_mlp
+from fmlib.objectives.base import Objective, Problem, Sampling
 from fmlib.paths import EDGE
 from fmlib.solvers.jumps import conditional_jump_transition
 from fmlib.solvers.stepping import march

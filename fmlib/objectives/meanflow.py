@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fmlib.guidance import Conditioned
 from fmlib.losses import squared_error
 from fmlib.objectives.base import Objective, Problem, Sampling
-from fmlib.objectives.regression import Regression
+from fmlib.objectives.regression import Regression, flat_network
 from fmlib.paths import EDGE
 from fmlib.solvers.stepping import march
 from fmlib.spaces import Euclidean
@@ -50,20 +50,29 @@ class MeanFlow(Objective):
             raise ValueError(f"MeanFlow needs flat space, not {problem.space!r}. Use objective='velocity'.")
 
     def network(self, problem: Problem, x0: Tensor, x1: Tensor) -> nn.Module:
-        """The network for a velocity, with one more column of conditions for :math:`r - t`."""
-        return Regression().network(replace(problem, conditions=problem.conditions + 1), x0, x1)
+        """The network for a velocity, with one more column of conditions for :math:`r - t`.
+
+        It has no harmonics of time: the identity differentiates in time, which would magnify their errors.
+        """
+        return flat_network(replace(problem, conditions=problem.conditions + 1), x0, x1, harmonics=0)
 
     def examples(self, problem: Problem, x0: Tensor, x1: Tensor, t: Tensor) -> tuple[Tensor, ...]:
-        """The point on the path, its time, the interval's length, the pair's velocity, and what a large error is."""
-        x, velocity = problem.space.interpolate(problem.path, x0, x1, t)
+        """Those for a velocity, then the interval's length, and what a large error is."""
+        x, t, velocity, removed = Regression().examples(problem, x0, x1, t)
         # Half of the intervals run to the very end, because those are the ones that a single step depends on.
         length = (1 - t) * (2 * torch.rand_like(t)).clamp_max(1)
         large = LARGE_ERROR * velocity.var(0, correction=0).sum().clamp_min(EDGE)
-        return x, t, length, velocity, large.expand_as(t)
+        return x, t, velocity, removed, length, large.expand_as(t)
+
+    def averaged(
+        self, problem: Problem, examples: tuple[Tensor, ...], x1: Tensor, condition: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """As for a velocity."""
+        return Regression().averaged(problem, examples, x1, condition)
 
     def loss(self, problem: Problem, model: Conditioned, *examples: Tensor) -> Tensor:
         """The flow matching loss, plus the difference between the two sides of the identity."""
-        x, t, length, velocity, large = examples
+        x, t, velocity, removed, length, large = examples
 
         def average(x: Tensor, t: Tensor, length: Tensor) -> Tensor:
             return model(x, t, length[:, None])
@@ -75,7 +84,7 @@ class MeanFlow(Objective):
         change = torch.autograd.functional.jvp(average, (x, t, length), rates)[1]
         error = rows(average(x, t, length) - (u.detach() + per_row(length, x) * change)).square().sum(1)
         # Between two modes the flow map is steep, and the plain square of the errors there makes training diverge.
-        return squared_error(u, velocity) + (large * (error / large).log1p()).mean()
+        return squared_error(u, velocity) + (removed + large * (error / large).log1p()).mean()
 
     def velocity(self, problem: Problem, model: Conditioned) -> Field:  # noqa: ARG002 (the same for every path)
         """The average over an interval of no length."""

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from fmlib.guidance import Conditioned
 from fmlib.losses import squared_error
 from fmlib.nets import GaussianSkip
+from fmlib.nets.defaults import velocity_mlp
 from fmlib.nets.manifold import ManifoldMLP, finest_frequency
 from fmlib.nets.unet import UNet, is_image, refuse_channels_last
-from fmlib.objectives.base import Objective, Problem, Sampling, default_mlp, fourier_for
+from fmlib.objectives.averaging import average_targets
+from fmlib.objectives.base import Objective, Problem, Sampling
 from fmlib.paths import BridgePath, Quantity
 from fmlib.solvers import sde_trajectory
 from fmlib.spaces import Euclidean
@@ -21,6 +23,14 @@ NEEDS_GAUSSIAN = "needs a standard normal source and independent pairs. Leave ou
 #: A network that predicts the noise or the score is not read where alpha is below this, nor one that predicts the data
 #: where sigma is, because its error is divided by them. Holding its prediction from there on costs about ``MARGIN**2``.
 MARGIN = 0.05
+
+
+def flat_network(problem: Problem, x0: Tensor, x1: Tensor, harmonics: int) -> GaussianSkip:
+    """The default network for a velocity in flat space. An MLP gets this many ``harmonics`` of time."""
+    refuse_channels_last(problem.shape)
+    if is_image(problem.shape):
+        return GaussianSkip(UNet(problem.shape, conditions=problem.conditions), problem.path, x0, x1)
+    return GaussianSkip(velocity_mlp(rows(x1), problem.conditions, harmonics), problem.path, x0, x1)
 
 
 @dataclass(frozen=True)
@@ -48,22 +58,23 @@ class Regression(Objective):
         if not isinstance(problem.space, Euclidean):
             finest = finest_frequency(problem.space, x1)
             return ManifoldMLP(problem.space, problem.shape, finest=finest, conditions=problem.conditions)
-        refuse_channels_last(problem.shape)
-        if is_image(problem.shape):
-            return GaussianSkip(UNet(problem.shape, conditions=problem.conditions), problem.path, x0, x1)
-        dim = rows(x1).shape[1]
-        net = default_mlp(dim, conditions=problem.conditions, **fourier_for(x1))
-        return GaussianSkip(net, problem.path, x0, x1)
+        return flat_network(problem, x0, x1, harmonics=4)
 
     def examples(self, problem: Problem, x0: Tensor, x1: Tensor, t: Tensor) -> tuple[Tensor, ...]:
-        """The point on the path, its time, and the target."""
+        """The point on the path, its time, the target, and the noise that averaging has removed from it: none yet."""
         x, velocity = problem.space.interpolate(problem.path, x0, x1, t)
-        return x, t, problem.path.convert(velocity, x, t, given="velocity", want=self._compared)
+        return x, t, problem.path.convert(velocity, x, t, given="velocity", want=self._compared), torch.zeros_like(t)
+
+    def averaged(
+        self, problem: Problem, examples: tuple[Tensor, ...], x1: Tensor, condition: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """Each target, averaged over the rows that its point may have come from."""
+        return average_targets(problem, examples, x1, condition, self._compared)
 
     def loss(self, problem: Problem, model: Conditioned, *examples: Tensor) -> Tensor:
-        """The mean squared error."""
-        x, t, target = examples
-        return squared_error(self._predict(problem, model, x, t, self._compared), target)
+        """The mean squared error. In expectation, it is that against each pair's own target."""
+        x, t, target, removed = examples
+        return squared_error(self._predict(problem, model, x, t, self._compared), target) + removed.mean()
 
     def velocity(self, problem: Problem, model: Conditioned) -> Field:
         """The network's prediction, as a velocity."""

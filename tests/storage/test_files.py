@@ -39,6 +39,7 @@ def on_sphere():
 
 KINDS = {
     "table": lambda: fit(table(), labels="kind", bounds={"a": (0, 1)}),
+    "gated": lambda: fit(torch.randn(2000, 2)),
     "conditions": lambda: fit(torch.randn(40), labels=torch.rand(40, 2), path=fm.CosinePath(), objective="noise"),
     "gaussian": lambda: fit(torch.randn(40, 2), source=fm.Gaussian([1.0, 2.0], 3.0), path=fm.PolynomialPath(2)),
     "mixture": lambda: fit(torch.randn(40, 2), source=fm.datasets.ring(), path=fm.BridgePath(0.5)),
@@ -94,7 +95,8 @@ def test_every_kind_of_flow_comes_back_whole(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_version_1_files_compute_what_they_did_when_written(kind):
-    flow, recorded = fm.load(STORED / f"{kind}.safetensors"), load_file(STORED / "outputs.safetensors")
+    flow = fm.load(STORED / f"{kind}.safetensors")
+    recorded = {key: value for file in STORED.glob("outputs*") for key, value in load_file(file).items()}
     inputs = [recorded[key] for name in ("x", "t", "condition") if (key := f"{kind}.{name}") in recorded]
     assert_close(flow.net(*inputs), recorded[f"{kind}.output"], atol=1e-4, rtol=1e-4)
     assert_close(flow.units.decode(inputs[0]), recorded[f"{kind}.decoded"])
