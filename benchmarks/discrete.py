@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 import fmlib as fm
-from benchmarks.timing import Row, compare, race
+from benchmarks.timing import Row, compare, network_share, race
 
 
 def rows() -> Iterator[Row]:
@@ -39,4 +39,5 @@ def _race(prefix: str, space: fm.Tokens, n: int, length: int, steps: int) -> Row
     shares = [f"{(lap.result.diff() % space.vocab_size == 1).float().mean():.1%}" for lap in (ours, theirs)]
     source = "masked" if space.masked else "uniform"
     case = f"{prefix}{source}, {n:,} rows of {length}, {space.vocab_size} tokens, {steps} steps"
-    return compare(case, "Meta", ours.times, theirs.times, f"right neighbours {', '.join(shares)}", 2, 4)
+    row = compare(case, "Meta", ours.times, theirs.times, f"right neighbours {', '.join(shares)}", 2, 4)
+    return row | {"fmlib's time in the network": network_share(flow.net, runs["fmlib"])}

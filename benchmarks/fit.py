@@ -8,21 +8,23 @@ from statistics import median
 import torch
 
 import fmlib as fm
-from benchmarks.targets import clusters, normal
+from benchmarks.targets import clusters, normal, unseen
 from benchmarks.timing import Row, compare, race, timed
 from benchmarks.tutorials import META, TORCHCFM, Recipe, TutorialNet, shortest_fit
 from fmlib.tensors import Field
 
 
 def rows() -> Iterator[Row]:
-    """The time for a step with the same network, the target that the defaults were tuned on, then held-out ones."""
+    """The time for a step with the same network, the kinds of target that were tuned on, then held-out ones."""
     torch.manual_seed(0)
     hexagon = fm.datasets.hexagon()
     yield from (_same_network(recipe, hexagon) for recipe in (META, TORCHCFM))
-    yield _time_to_error("hexagon", hexagon, META, 3)
-    yield _time_to_error("hexagon", hexagon, TORCHCFM, 1)
+    yield _time_to_error("hexagon", hexagon, META)
+    yield _time_to_error("hexagon", hexagon, TORCHCFM)
     for count, dim in [(5, 2), (12, 3), (6, 8), (10, 32)]:
-        yield _time_to_error(f"held out: {count} clusters, d = {dim}", clusters(count, dim, seed=dim), META, 1)
+        yield _time_to_error(f"{count} clusters, d = {dim}", clusters(count, dim, seed=dim), META)
+    for case, target in unseen().items():
+        yield _time_to_error(f"held out: {case}", target, META)
 
 
 def _same_network(recipe: Recipe, target: fm.GaussianMixture, steps: int = 300) -> Row:
@@ -40,12 +42,12 @@ def _error(field: Field, target: fm.GaussianMixture) -> float:
     return float(fm.metrics.field_error(field, target, fm.LinearPath(), 20_000))
 
 
-def _time_to_error(case: str, target: fm.GaussianMixture, recipe: Recipe, rounds: int) -> Row:
+def _time_to_error(case: str, target: fm.GaussianMixture, recipe: Recipe) -> Row:
     source = normal(target.means.shape[1])
-    runs = [timed(partial(recipe.train, source, target)) for _ in range(rounds)]
+    runs = [timed(partial(recipe.train, source, target)) for _ in range(3)]
     wanted = median(_error(net, target) for _, net in runs)
     steps, ours, reached = shortest_fit(
         lambda steps: fm.fit(target, source=source, steps=steps), lambda flow: _error(flow.velocity, target), wanted
     )
-    theirs = [runs[i % rounds][0] for i in range(len(ours))]
+    theirs = [seconds for seconds, _ in runs]
     return compare(f"{case}: {steps} steps", recipe.name, ours, theirs, f"error {reached:.3f}, {wanted:.3f}", 20, 50)

@@ -15,17 +15,18 @@ from benchmarks.tutorials import TutorialNet
 from fmlib.flow import CHUNK_ROWS
 
 #: The errors are measured on this many of the points, against a solution in float64.
-CHECKED = 200
+CHECKED = 500
 STEPS = 4
 
 
 def rows() -> Iterator[Row]:
-    """The two headline dimensions with the tutorials' layers, then a held-out one with fit's own network."""
+    """The two headline dimensions with the tutorials' layers, then others with fit's own network."""
     torch.manual_seed(0)
     for case, n, dim, net in [
         ("d = 2", 10_000, 2, TutorialNet(2, nn.SiLU)),
         ("d = 16", 10_000, 16, TutorialNet(16, nn.SiLU)),
-        ("held out: default network, d = 4", 5000, 4, None),
+        ("default network, d = 4", 5000, 4, None),
+        ("held out: default network, d = 12", 1500, 12, None),
     ]:
         target = clusters(6, dim)
         flow, x = fm.fit(target, source=normal(dim), net=net, steps=300), target.sample(n)
@@ -57,11 +58,10 @@ def _same_accuracy(case: str, flow: fm.Flow, x: Tensor) -> Row:
     def peer(x: Tensor, tol: float) -> Tensor:
         return _peer(flow, x, method="dopri5", step_size=None, atol=tol, rtol=tol)
 
-    # The libraries mean different things by a tolerance. The peer gets the loosest that leaves at most twice our error.
-    wanted, tol = 2 * error(flow.log_prob(x[:CHUNK_ROWS])), 3e-5
-    while tol > 1e-7 and error(peer(x[:CHECKED], tol)) > wanted:
-        tol /= 2
-    rounds = 3 if x.shape[1] == 2 else 1
-    ours, theirs = race({"fmlib": lambda: flow.log_prob(x), "peer": lambda: peer(x, tol)}, rounds).values()
+    # The libraries mean different things by a tolerance. The peer's is the last before its error falls below ours.
+    wanted, tol = error(flow.log_prob(x[:CHUNK_ROWS])), 3e-5
+    while tol > 1e-7 and error(peer(x[:CHECKED], tol / 1.5)) > wanted:
+        tol /= 1.5
+    ours, theirs = race({"fmlib": lambda: flow.log_prob(x), "peer": lambda: peer(x, tol)}, 3).values()
     quality = f"error {error(ours.result):.1e}, {error(theirs.result):.1e} nats"
     return compare(case, "Meta", ours.times, theirs.times, quality, 1.5, 3)

@@ -7,14 +7,14 @@ from flow_matching.solver import ODESolver
 
 import fmlib as fm
 from benchmarks.targets import clusters, normal
-from benchmarks.timing import Row, compare, race
+from benchmarks.timing import Row, compare, network_share, race
 from benchmarks.tutorials import TutorialNet
 
 STEPS = 10
 
 
 def rows() -> Iterator[Row]:
-    """The tutorials' network at the three sizes, then fit's own network at held-out sizes."""
+    """The tutorials' network at the three sizes, then fit's own network at other sizes."""
     torch.manual_seed(0)
     flow = fm.fit(fm.datasets.hexagon(), source=normal(2), net=TutorialNet(2), steps=200)
     for n, must, goal in [(200_000, 2, 4), (4096, 1, 2), (64, 1, 2)]:
@@ -32,4 +32,5 @@ def _race(case: str, flow: fm.Flow, n: int, must: float, goal: float) -> Row:
     }
     ours, theirs = race(runs, 3 if n > 10_000 else 15).values()
     quality = f"samples differ by {(ours.result - theirs.result).abs().max():.0e}"
-    return compare(case, "Meta", ours.times, theirs.times, quality, must, goal)
+    row = compare(case, "Meta", ours.times, theirs.times, quality, must, goal)
+    return row | {"fmlib's time in the network": network_share(flow.net, runs["fmlib"])}

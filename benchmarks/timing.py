@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from statistics import median
 from typing import Any, NamedTuple, TypeAlias
 
+from torch import nn
+
 #: On one thread CPU time is the wait, less what other programs took. On several it would add the threads up.
 clock = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 
@@ -39,6 +41,17 @@ def race(runs: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, Lap]:
     while len(measured) < rounds:
         measured.append({name: timed(run, calls[name]) for name, run in runs.items()})
     return {name: Lap([lap[name][0] for lap in measured], measured[-1][name][1]) for name in runs}
+
+
+def network_share(net: nn.Module, run: Callable[[], Any]) -> str:
+    """How much of ``run`` is spent inside ``net``, which no solver can shorten."""
+    moments: list[float] = []
+    with (
+        net.register_forward_pre_hook(lambda *_: moments.append(-clock())),
+        net.register_forward_hook(lambda *_: moments.append(clock())),
+    ):
+        seconds, _ = timed(run)
+    return f"{math.fsum(moments) / seconds:.0%}"
 
 
 def ratios(ours: list[float], theirs: list[float]) -> list[float]:

@@ -18,8 +18,8 @@ from benchmarks.timing import timed
 #: From a batch of noise and a batch of data, a peer makes the times, the points and their target velocities.
 Examples: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
-#: The lengths of training that are tried, about a quarter apart.
-LADDER = [25 * round(4 * 1.25**rung) for rung in range(20)]
+#: The lengths of training that are tried, about a fifth apart.
+LADDER = [5 * round(6 * 1.2**rung) for rung in range(30)]
 
 
 class TutorialNet(nn.Module):
