@@ -23,6 +23,9 @@ from fmlib.paths import AffinePath, LinearPath
 from fmlib.spaces import Euclidean, Space
 from fmlib.tensors import require_count
 
+#: The source may be at most this many times wider than the data.
+MAX_NARROWING = 2000
+
 
 def fit(
     data: Any,
@@ -95,6 +98,8 @@ def fit(
     size = getattr(pair, "batch_size", None) or batch_size
     pairing = Pairing(given.source, pair, size, space.pairing_cost(), given.labels)
     pilot = pairing.draw(given.stream, max(64, min(PILOT, 2**22 // torch.Size(shape).numel())))[:2]
+    if isinstance(space, Euclidean):
+        _require_comparable_spreads(*pilot)
     net = objective.network(problem, *pilot) if net is None else copy.deepcopy(net)
     flow = Flow(net.to(device), problem, objective, given.base, given.units, given.labels, given.columns)
     recipe = Recipe(steps, batch_size, default_lr(net) if lr is None else lr, times)
@@ -117,6 +122,16 @@ def default_lr(net: nn.Module) -> float:
         raise ValueError("net has no parameters to train. Pass an nn.Module that has some, or leave net out.")
     gated = any(isinstance(part, MLP) and part.gated for part in net.modules())
     return 1e-2 * min(1.0, ((200_000 if gated else 20_000) / weights) ** 0.5)
+
+
+def _require_comparable_spreads(x0: Tensor, x1: Tensor) -> None:
+    """Data far narrower than its source shows only in the path's last instant, and its samples would be too wide."""
+    source, data = (float(x.double().var(0).mean().sqrt()) for x in (x0, x1))
+    if 0 < MAX_NARROWING * data < source:
+        raise ValueError(
+            f"The data's spread is {data:.2g} and the source's is {source:.2g}. A flow cannot resolve data over "
+            f"{MAX_NARROWING:,} times narrower. Leave out source=, so that fit standardises the data, or rescale one."
+        )
 
 
 def _is_standard_normal(source: Any) -> bool:

@@ -1,5 +1,6 @@
 """A skip connection that is exact for Gaussian data."""
 
+import math
 from typing import Any
 
 import torch
@@ -35,14 +36,17 @@ class GaussianSkip(nn.Module):
         self.net, self.path = net, path
 
         def mean(x: Tensor) -> Tensor:
-            return x.mean((0, -2, -1), keepdim=True)[0] if isinstance(net, UNet) else x.mean(0)
+            axes = (0, -2, -1) if isinstance(net, UNet) else (0,)
+            return x.cpu().double().mean(axes, keepdim=True)[0].to(x)  # In float64, a constant has no variance at all.
 
         m0, m1 = mean(x0), mean(x1)
         v0, v1, covariance = mean((x0 - m0).square()), mean((x1 - m1).square()), mean((x0 - m0) * (x1 - m1))
         scale = ((v0 + v1) / 2).sqrt()
         scale = torch.where(scale > 0, scale, 1.0)
-        floor = (1e-2 * scale) ** 2  # Keeps s_t positive when an end is a single point, or when all paths meet.
-        self.register_buffer("moments", torch.stack([m0, m1, v0 + floor, v1 + floor, covariance, scale]))
+        # A little more variance keeps s_t positive when all paths meet, or when an end is a single point. It is
+        # small beside that end's own, because the other end may be a thousand times wider.
+        v0, v1 = (v + 1e-4 * (scale**2).clamp_max(float(v.mean()) or math.inf) for v in (v0, v1))
+        self.register_buffer("moments", torch.stack([m0, m1, v0, v1, covariance, scale]))
 
     def arguments(self) -> dict[str, Any]:
         """How to build this network again. The moments are saved with the weights, and the pairs are not saved."""

@@ -158,3 +158,10 @@ def test_a_flow_refuses_what_it_cannot_answer():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_data_far_narrower_than_its_source_is_refused_and_the_cure_works():
+    data = 1e-5 * torch.randn(1000, 2)
+    with pytest.raises(ValueError, match="Leave out source="):
+        fm.fit(data, source=fm.Gaussian([0.0, 0.0], 1.0))
+    assert float(fm.fit(data, steps=20).sample(1000).std()) == pytest.approx(1e-5, rel=0.2)

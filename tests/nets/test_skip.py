@@ -33,3 +33,20 @@ def test_for_a_unet_the_pixels_of_a_channel_share_one_gaussian():
     assert_close(
         net(x, t).flatten(1), fm.exact_velocity(target, fm.LinearPath())(x.flatten(1), t), atol=1e-2, rtol=1e-2
     )
+
+
+@pytest.mark.parametrize("std", [1e-3, 1e3, 1e6])
+def test_an_untrained_network_reaches_data_in_other_units_than_the_source(std):
+    net = GaussianSkip(fm.MLP(1), fm.LinearPath(), Z0, std * Z1).double()
+    assert_close(fm.integrate(net, Z0.double(), tol=1e-8).detach(), std * Z0.double(), atol=0, rtol=1e-2)
+
+
+def test_rounding_gives_a_constant_no_variance_of_its_own():
+    x0 = torch.randn(4000, 2)
+    net = GaussianSkip(fm.MLP(2), fm.LinearPath(), x0, torch.full((4000, 2), 1000.1))
+    assert_close(net.moments[3], GaussianSkip(fm.MLP(2), fm.LinearPath(), x0, 0 * x0).moments[3], atol=0, rtol=1e-6)
+
+
+def test_a_single_point_at_either_end_gives_a_finite_field():
+    for ends in [(Z0, 0 * Z1 + 3), (0 * Z0, Z1)]:
+        assert GaussianSkip(fm.MLP(1), fm.LinearPath(), *ends)(Z0, torch.tensor([0, 0.5, 0.9, 1])).isfinite().all()
