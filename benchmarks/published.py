@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from statistics import mean
 from typing import NamedTuple
 
 import torch
@@ -16,7 +15,7 @@ POINTS = 10_000
 #: The paper takes 20,000 steps, with the same batches of 256 and OT batches of 1,024.
 STEPS = 1500
 #: The floor and the figures to beat are near the sampling error, so each is the mean of this many draws.
-DRAWS = 3
+DRAWS = 10
 
 
 class Setting(NamedTuple):
@@ -40,30 +39,43 @@ SETTINGS = [
 
 
 def rows() -> Iterator[Row]:
-    """Train each setting, and measure it on fresh points. The run fails if a figure to beat is not beaten."""
+    """Train each setting, and measure it on fresh points. The run fails if a figure to beat is not even matched."""
     torch.manual_seed(0)
     source, moons = eight_gaussians(), fm.datasets.Moons()
     data, classes = moons.sample_labelled(256 * STEPS)
-    floor = mean(_distance(moons.sample(POINTS)) for _ in range(DRAWS))
+    floor = torch.tensor([_distance(moons.sample(POINTS)) for _ in range(DRAWS)])
     missed = []
     for setting in SETTINGS:
         labels = classes if setting.conditional else None
         fit = partial(fm.fit, data, labels=labels, source=source, coupling=setting.coupling, steps=STEPS)
         seconds, flow = timed(fit)
-        draws = [_measure(flow) for _ in range(DRAWS if setting.to_beat else 1)]
-        one_step, adaptive = torch.tensor(draws).mean(0).tolist()
-        beaten = one_step <= setting.one_step and adaptive <= setting.adaptive
-        missed += [setting.name] if setting.to_beat and not beaten else []
+        draws = torch.tensor([_measure(flow) for _ in range(DRAWS if setting.to_beat else 1)])
+        verdict = _verdict(draws, torch.tensor([setting.one_step, setting.adaptive])) if setting.to_beat else "–"
+        missed += [setting.name] if verdict == "MISSED" else []
         yield {
             "Setting and pairs": setting.name,
-            "One Euler step (paper)": f"{one_step:.3f} ({setting.one_step:.3f})",
-            "Adaptive (paper)": f"{adaptive:.3f} ({setting.adaptive:.3f})",
-            "Floor": f"{floor:.3f}",
+            "One Euler step (paper)": f"{_summary(draws[:, 0])} ({setting.one_step:.3f})",
+            "Adaptive (paper)": f"{_summary(draws[:, 1])} ({setting.adaptive:.3f})",
+            "Floor": _summary(floor),
             f"{STEPS:,} steps": duration(seconds),
-            "Must beat": ("met" if beaten else "MISSED") if setting.to_beat else "–",
+            "The paper is": verdict,
         }
     if missed:
         raise SystemExit(f"Worse than the paper: {'; '.join(missed)}.")
+
+
+def _standard_error(draws: Tensor) -> Tensor:
+    return draws.std(0) / len(draws) ** 0.5
+
+
+def _summary(draws: Tensor) -> str:
+    return f"{draws.mean():.3f}" + (f" ± {_standard_error(draws):.3f}" if len(draws) > 1 else "")
+
+
+def _verdict(draws: Tensor, paper: Tensor) -> str:
+    """Figures within two standard errors of the paper's are a match."""
+    worst = ((draws.mean(0) - paper) / _standard_error(draws)).max()
+    return "beaten" if worst < -2 else "matched" if worst <= 2 else "MISSED"
 
 
 def _distance(x: Tensor) -> float:

@@ -40,7 +40,7 @@ def adaptive_trajectory(field: Field, scout: Field, x0: Tensor, times: list[floa
         "first_step": abs(times[-1] - times[0]) / 20,
         # The worst row decides, so that a row's accuracy does not depend on the rest of the batch.
         "norm": lambda error: rows(error.detach()).square().mean(1).max().sqrt(),
-        # Below the usual 0.9. Fewer steps are then thrown away, so the same work gives about a third of the error.
+        # Below the usual 0.9. Fewer steps are thrown away, and on learned fields the same work gives a smaller error.
         "safety": 0.7,
         "max_num_steps": MAX_STEPS,
         "dtype": clock,
