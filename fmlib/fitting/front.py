@@ -98,7 +98,7 @@ def fit(
     size = getattr(pair, "batch_size", None) or batch_size
     pairing = Pairing(given.source, pair, size, space.pairing_cost(), given.labels)
     pilot = pairing.draw(given.stream, max(64, min(PILOT, 2**22 // torch.Size(shape).numel())))[:2]
-    if isinstance(space, Euclidean):
+    if source is not None and isinstance(space, Euclidean):
         _require_comparable_spreads(*pilot)
     net = objective.network(problem, *pilot) if net is None else copy.deepcopy(net)
     flow = Flow(net.to(device), problem, objective, given.base, given.units, given.labels, given.columns)
