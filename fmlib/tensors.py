@@ -63,6 +63,15 @@ def rows(x: Tensor) -> Tensor:
     return x.reshape(len(x), x.shape[1:].numel())
 
 
+def number_rows(x: Tensor) -> Tensor:
+    """Number the distinct rows of ``x`` from 0, so that copies share a number.
+
+    Rows are compared along one random direction, which is far quicker than comparing them whole.
+    """
+    flat = rows(x).cpu().double()
+    return (flat * torch.randn_like(flat[:1])).sum(1).unique(return_inverse=True)[1].to(x.device)
+
+
 def keep_memory() -> None:
     """Have the allocator reuse the memory of freed activations, which can halve a small network's time on Linux.
 

@@ -91,15 +91,19 @@ def prepare(data: Any, labels: Any, source: Any, space: Space, bounds: Mapping |
     return Prepared(rows, stream, noise, base, units, described, table.columns)
 
 
-def _read_data(data: Any, labels: Any) -> tuple[Table, Any]:
-    """The data's rows (for a sampler, a first sample), and the labels themselves where they were named."""
+def rows_and_labels(data: Any, labels: Any, n: int) -> tuple[Any, Any]:
+    """The data's rows (for a sampler, ``n`` of them), and the labels themselves where they were named."""
     if is_sampler(data):
         if labels is not None:
             raise ValueError("labels match rows by position, and a sampler has none. Draw a sample and pass that.")
-        return read(draw_from(data, PILOT), "data"), None
-    if names := label_columns(data, labels):
-        data, labels = data.drop(columns=names), data[names]
-    elif isinstance(labels, str) and is_pandas(data, "DataFrame"):
+        return draw_from(data, n), None
+    names = label_columns(data, labels)
+    return (data.drop(columns=names), data[names]) if names else (data, labels)
+
+
+def _read_data(data: Any, labels: Any) -> tuple[Table, Any]:
+    data, labels = rows_and_labels(data, labels, PILOT)
+    if isinstance(labels, str) and is_pandas(data, "DataFrame"):
         raise ValueError(f"labels={labels!r} is not a column of the data. Its columns are {list(data.columns)}.")
     return read(data, "data"), labels
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fmlib.data.streams import Batch
+from fmlib.tensors import number_rows
 
 #: This share of the rows is held out, up to ``MAX_HELD_OUT`` of them.
 SHARE = 0.15
@@ -27,11 +28,10 @@ def splits(rows: Batch, classes: Tensor | None, *, folds: bool) -> list[tuple[Ba
 
     Every class keeps a row for training, and copies of a row stay together. A split with an empty side is left out.
     """
-    flat = rows.x1.flatten(1).double()
-    # Rows with equal random projections are copies. One on each side would reward learning it by heart.
-    distinct, group = (flat * torch.randn_like(flat[:1])).sum(1).unique(return_inverse=True)
-    place = torch.randperm(len(distinct))[group]
-    size = min(math.ceil(SHARE * len(distinct)), MAX_HELD_OUT)
+    group = number_rows(rows.x1)  # A copy of a row on each side would reward learning it by heart.
+    distinct = int(group.max()) + 1
+    place = torch.randperm(distinct)[group]
+    size = min(math.ceil(SHARE * distinct), MAX_HELD_OUT)
     masks = [place % FOLDS == fold for fold in range(FOLDS)] if folds else [place < size]
     if classes is not None:
         masks = [held & torch.isin(classes, classes[~held]) for held in masks]

@@ -13,7 +13,7 @@ from fmlib.exact import posterior_mean
 from fmlib.objectives.base import Problem
 from fmlib.paths import Quantity
 from fmlib.spaces import Euclidean
-from fmlib.tensors import per_row, rows, working_dtype
+from fmlib.tensors import number_rows, per_row, rows, working_dtype
 
 #: Rows are averaged in groups of this many. The cost for each row grows in proportion.
 GROUP = 256
@@ -38,7 +38,7 @@ def average_targets(
     points, data, times = (rows(part[:n]).to(working_dtype(x)).unflatten(0, (-1, size)) for part in (x, x1, t))
     alike = None
     if condition is not None:
-        kinds = _kinds(condition[:n]).reshape(-1, size)
+        kinds = number_rows(condition[:n]).reshape(-1, size)
         alike = kinds[:, :, None] == kinds[:, None]
     mean = posterior_mean(data, path, points, times[..., 0], alike).reshape(x[:n].shape)
     averaged = path.convert(mean, x[:n], t[:n], given="data", want=want).to(own.dtype)
@@ -46,9 +46,3 @@ def average_targets(
     resolved = RESOLUTION * sigma > alpha * data.norm(dim=2, keepdim=True).amax(1, keepdim=True)
     target = torch.cat([torch.where(per_row(resolved, x), averaged, own[:n]), own[n:]])
     return x, t, target, rows(own - target).square().sum(1), *rest
-
-
-def _kinds(condition: Tensor) -> Tensor:
-    """A number for each distinct row. Looking along a random direction is far quicker than comparing rows."""
-    places = (condition.cpu().double() * torch.randn(condition.shape[1], dtype=torch.float64)).sum(1)
-    return places.unique(return_inverse=True)[1].to(condition.device)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fmlib.data.labels import Labels, label_columns
+from fmlib.data.labels import Labels
+from fmlib.data.preparing import rows_and_labels
 from fmlib.data.reading import is_pandas, read
 from fmlib.data.streams import draw_from, is_sampler
 from fmlib.distributions import GaussianMixture
@@ -48,11 +49,7 @@ class Patient:
         self.x0 = self._starts(source, count)
 
     def _read(self, data: Any, labels: Any) -> None:
-        if is_sampler(data) and labels is not None:
-            raise ValueError("labels match rows by position, and a sampler has none. Draw a sample and pass that.")
-        data = draw_from(data, SAMPLES) if is_sampler(data) else data
-        if names := label_columns(data, labels):
-            data, labels = data.drop(columns=names), data[names]
+        data, labels = rows_and_labels(data, labels, SAMPLES)
         table = read(data, "data", None if self.flow is None else self.flow.columns)
         kept = table.present.cpu().nonzero()[:, 0]
         if len(kept) < MIN_ROWS:
