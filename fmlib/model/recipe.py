@@ -147,6 +147,11 @@ def count_weights(net: nn.Module) -> int:
     return sum(weight.numel() for weight in net.parameters())
 
 
+def rotates_gradients(net: nn.Module) -> bool:
+    """Whether ``net`` trains with :class:`~fmlib.training.soap.Soap`, whose steps cost more and gain much more."""
+    return any(isinstance(part, RegressionSkip) for part in net.modules())
+
+
 def learning_rate(net: nn.Module) -> float:
     """0.01 for a network of up to 20,000 weights, and less for a larger one, whose steps change its output more.
 

@@ -29,9 +29,11 @@ class Adam:
         # The fused kernel reads each weight as one block of real numbers.
         self.fused = all(weight.is_contiguous() and weight.is_floating_point() for weight in self.weights)
         #: For each weight: the running means of its gradient and of its square, and the number of its steps.
-        self.state = [
+        self.moments = [
             [torch.zeros_like(weight), torch.zeros_like(weight), self._count(weight)] for weight in self.weights
         ]
+        #: All that a checkpoint must hold.
+        self.state = self.moments
 
     def zero_grad(self) -> None:
         """Forget the gradients."""
@@ -41,7 +43,7 @@ class Adam:
     @torch.no_grad()
     def step(self) -> None:
         """Move each weight that has a gradient."""
-        used = [(w, w.grad, *state) for w, state in zip(self.weights, self.state, strict=True) if w.grad is not None]
+        used = [(w, w.grad, *state) for w, state in zip(self.weights, self.moments, strict=True) if w.grad is not None]
         weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
         settings: dict[str, Any] = {"lr": self.param_groups[0]["lr"], "beta1": BETAS[0], "beta2": BETAS[1], "eps": 1e-8}
         settings |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False, "fused": self.fused, "foreach": False}

@@ -13,6 +13,7 @@ from fmlib.model import recipe
 from fmlib.training import parallel
 from fmlib.training.adam import Adam
 from fmlib.training.loop import train
+from fmlib.training.soap import Soap
 from fmlib.training.stopping import EarlyStopping
 
 
@@ -42,7 +43,8 @@ class Run:
         self.steps = steps
         self.lr = lr
         self.stopping = stopping
-        self.optimiser = Adam(model.parameters(), lr, weight_decay)
+        optimiser = Soap if recipe.rotates_gradients(model) else Adam
+        self.optimiser = optimiser(model.parameters(), lr, weight_decay)
         self.losses: list[float] = []
         self._shared = parallel.share(model)
         large = recipe.count_weights(model) >= recipe.MIXED_PRECISION_WEIGHTS
