@@ -122,6 +122,8 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     steps = 1500 if problem.dim <= 2 else 3000 if problem.dim <= 32 else 5000
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
+    if isinstance(net, RegressionSkip):  # Its gradients are rotated, so that each step does the work of two.
+        steps = 2000
     if isinstance(problem.space, Cells):  # Its batches are larger, and each row teaches several conditionals.
         steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 800
     if isinstance(net, PatternSkip) and problem.rows <= FEW_IMAGES:
@@ -132,9 +134,12 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     return round(steps * min(max(factor, 1), 8) / MEASURE_EVERY) * MEASURE_EVERY
 
 
-def last_step(best_step: int) -> float:
-    """Training stops at this step, unless the held-out loss has fallen again by then."""
-    return 1.5 * best_step + 200
+def last_step(best_step: int, net: nn.Module) -> float:
+    """Training stops at this step, unless the held-out loss has fallen again by then.
+
+    A regression is a good start, and the noise of the first steps hides what its correction gains, so that gets longer.
+    """
+    return max(1.5 * best_step + 200, 800 if _corrects_regression(net) else 0)
 
 
 def average_weight(step: int) -> float:
@@ -149,21 +154,19 @@ def count_weights(net: nn.Module) -> int:
 
 def rotates_gradients(net: nn.Module) -> bool:
     """Whether ``net`` trains with :class:`~fmlib.training.soap.Soap`, whose steps cost more and gain much more."""
-    return any(isinstance(part, RegressionSkip) for part in net.modules())
+    return _corrects_regression(net)
 
 
 def learning_rate(net: nn.Module) -> float:
     """0.01 for a network of up to 20,000 weights, and less for a larger one, whose steps change its output more.
 
     A gated MLP gains from the full rate at ten times that size, and a U-Net at three times.
-    Residual blocks need less, and do worse with more.
     """
     if any(isinstance(part, TableNet) for part in net.modules()):  # Large vocabularies need no lower rate.
         return 8e-3
     gated = any(isinstance(part, MLP) and part.gated for part in net.modules())
-    residual = any(isinstance(part, RegressionSkip) for part in net.modules())
     convolutional = any(isinstance(part, PatternSkip) for part in net.modules())
-    full_rate_weights = 200_000 if gated else 60_000 if convolutional else 7_000 if residual else 20_000
+    full_rate_weights = 200_000 if gated else 60_000 if convolutional else 20_000
     return 1e-2 * math.sqrt(full_rate_weights / max(count_weights(net), full_rate_weights))
 
 
@@ -187,3 +190,7 @@ def times(problem: Problem, net: nn.Module) -> LateTimes | None:
     """The distribution of the times that ``net`` is trained at, or None if it is uniform."""
     power = LATENESS_OF_MANY_ROWS if len(problem.shape) == 1 and problem.rows > MANY_ROWS else LATENESS
     return LateTimes(min(net.error, 1.0), power) if isinstance(net, RegressionSkip) else None
+
+
+def _corrects_regression(net: nn.Module) -> bool:
+    return any(isinstance(part, RegressionSkip) for part in net.modules())

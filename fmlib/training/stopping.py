@@ -51,7 +51,7 @@ class EarlyStopping:
 
     def should_stop(self, step: int) -> bool:
         """Whether the best step lies so far back that a better one is unlikely."""
-        return step >= recipe.last_step(self.best_step)
+        return step >= recipe.last_step(self.best_step, self.model)
 
     def state_dict(self) -> dict[str, Any]:
         """All that changes during training."""
