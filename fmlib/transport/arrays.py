@@ -1,6 +1,6 @@
 """The arrays that the solvers work on, and their limits."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Rough: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
+#: A matrix in float32 or in float64.
+Block: TypeAlias = NDArray[Any]
 
 #: A cost matrix may have at most ``MAX_POINTS ** 2`` entries, which is 2 GiB in float64.
 MAX_POINTS = 16_384

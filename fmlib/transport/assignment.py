@@ -7,19 +7,17 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from fmlib.tensors import ArrayLike
-from fmlib.transport.arrays import MAX_POINTS
+from fmlib.tensors import ArrayLike, keep_memory
 from fmlib.transport.clouds import (
     as_array,
     as_clouds,
     as_numbers,
-    is_spatial,
     match_columns,
-    require_exact_size,
     require_finite_cost,
     require_size,
     to_numpy,
 )
+from fmlib.transport.routes import Route, choose_route
 
 
 def assign(x0: ArrayLike, x1: ArrayLike) -> Tensor:
@@ -44,9 +42,10 @@ def assign(x0: ArrayLike, x1: ArrayLike) -> Tensor:
     x0, x1 = as_numbers(x0), as_numbers(match_columns(x0, x1))
     shape = x0.shape
     n = shape[0] if shape else 0
+    can_pair = shape == x1.shape and n > 0 and x0.numel() > 0
     # The full checks take longer than a small problem does, so only points on a line and bad input go through them.
-    if shape == x1.shape and x0.numel() > n > 0 and (n <= MAX_POINTS or is_spatial(n, n, x0.numel() // n)):
-        j = _solvers().pair_points(as_array(x0).reshape(n, -1), as_array(x1).reshape(n, -1))
+    if can_pair and (route := choose_route(n, n, x0.numel() // n, 2, one_to_one=True)) is not Route.SORTING:
+        j = _solvers().pair_points(as_array(x0).reshape(n, -1), as_array(x1).reshape(n, -1), route)
         if j is not None:
             return torch.from_numpy(j) if x0.is_cpu else torch.from_numpy(j).to(x0.device)
     x0, x1 = as_clouds(x0, x1)
@@ -55,8 +54,6 @@ def assign(x0: ArrayLike, x1: ArrayLike) -> Tensor:
             f"x0 has {len(x0)} points and x1 has {len(x1)}, so they cannot be paired one to one. "
             "Use optimal_plan, which can split a point's mass."
         )
-    if x0.shape[1] > 1:
-        require_exact_size(len(x0), len(x1), x0.shape[1])
     ranks = x0[:, 0].argsort(stable=True).argsort()
     return x1[:, 0].argsort(stable=True).to(x0.device)[ranks]
 
@@ -86,4 +83,5 @@ def solve_assignment(cost: ArrayLike) -> Tensor:
 @cache
 def _solvers() -> ModuleType:
     """The module that needs numba, loaded on first use. An import statement would slow every small call."""
+    keep_memory()
     return import_module("fmlib.transport.pairing")

@@ -8,13 +8,13 @@ fall. So a row can remember a shortlist of its cheapest columns and a bound belo
 needs the full matrix again only when the whole shortlist has become dearer than the bound.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fmlib.transport.arrays import Floats, Indices, Rough
-from fmlib.transport.augmenting import reduce_costs, seat
+from fmlib.transport.arrays import Block, Floats, Indices, Rough
+from fmlib.transport.augmenting import one_seat_each, reduce_costs, seat
 from fmlib.transport.compiler import compiled, inner, lesser
 
 SHORTLIST = 24
@@ -36,7 +36,7 @@ class Schedule(NamedTuple):
 class Market(NamedTuple):
     """The costs, the prices, and each row's shortlist."""
 
-    cost: Floats | Rough  # (n, n)
+    cost: Block  # (n, n)
     price: Floats  # (n,)
     columns: NDArray[np.uint32]  # (n, SHORTLIST), of which row i uses the first size[i]
     listed_cost: Floats  # The costs of those columns, side by side so that they stay in cache.
@@ -52,21 +52,11 @@ def solve(cost: Floats) -> tuple[Indices, Floats]:
     return choice, least - price
 
 
-def sample_costs(cost: NDArray[Any]) -> NDArray[Any]:
-    """At most 16 rows and 16 columns, evenly spaced."""
-    stride = 1 + len(cost) // 16
-    return cost[::stride, ::stride]
-
-
-def is_full_of_ties(cost: Floats | Rough) -> bool:
-    """Whether the savings from swapping two rows' columns take few values, apart from rounding."""
-    return bool(_share_of_distinct_savings(sample_costs(cost).astype(np.float64, order="C")) < 1 / 3)
-
-
 def trade(cost: Floats) -> tuple[Indices, Floats]:
     """The optimal permutation and its prices, for costs that :func:`reduce_costs` has been through."""
     n = len(cost)
-    scale = lower_quartile(sample_costs(cost)) or float(cost.mean())
+    stride = 1 + n // 16
+    scale = _lower_quartile(cost[::stride, ::stride]) or float(cost.mean())
     rough_cost = np.empty((n, n), np.float32)  # Made here, because NumPy asks for huge pages and numba does not.
     while True:
         scale = max(scale, 1e-300)
@@ -79,48 +69,16 @@ def trade(cost: Floats) -> tuple[Indices, Floats]:
         # Prices of this scale would round away the costs that decide the answer, as between far-apart clusters.
         scale = float(paid.mean())
     # So would prices that outliers drove up. Without prices the finish is slower, but keeps the small costs' digits.
-    price = price if lower_quartile(price) < 1e9 * lower_quartile(paid) else np.zeros(n)
+    price = price if _lower_quartile(price) < 1e9 * _lower_quartile(paid) else np.zeros(n)
     if paid.any():
-        seat(cost, np.arange(n + 1), price, choice, np.inf)
+        seat(cost, one_seat_each(n), price, choice, np.inf)
     return choice, price
 
 
-def bid(
-    cost: Floats | Rough, rough_cost: Rough, unit: float, price: Floats, scale: float, schedule: Schedule
-) -> Indices:
-    """A nearly optimal permutation, for which ``price`` is raised.
-
-    ``rough_cost`` is ``unit * cost``, and ``scale`` is a typical excess of a column over a row's cheapest.
-    """
-    n = len(cost)
-    shortlists = np.empty((n, SHORTLIST), np.uint32), np.empty((n, SHORTLIST))
-    choice = np.empty(n, np.int64)
-    market = Market(cost, price, *shortlists, np.empty(n, np.int64), np.empty(n))
-    _auction(market, rough_cost, unit, scale, schedule, choice)
-    return choice
-
-
-def lower_quartile(costs: Floats) -> float:
+def _lower_quartile(costs: Floats) -> float:
     """Of the positive costs, or 0 if there are none."""
     positive = np.sort(costs[costs > 0])
     return float(positive[len(positive) // 4]) if len(positive) else 0.0
-
-
-@compiled
-def _share_of_distinct_savings(cost: Floats) -> float:
-    """Counts the slots of a hash table that the savings fill, once they are rounded to about four digits."""
-    slots = 4093
-    filled = np.empty(slots, np.bool_)
-    for slot in range(slots):
-        filled[slot] = False
-    distinct = 0
-    for i in range(1, len(cost)):
-        for j in range(1, len(cost)):
-            saving = np.float64(abs(cost[i, j] + cost[i - 1, j - 1] - cost[i, j - 1] - cost[i - 1, j]))
-            slot = int((saving.view(np.int64) + 2**38) >> 39) % slots
-            distinct += not filled[slot]
-            filled[slot] = True
-    return distinct / (len(cost) - 1) ** 2
 
 
 @compiled
@@ -131,13 +89,19 @@ def _round_costs(cost: Floats, unit: float, rough_cost: Rough) -> None:
 
 
 @compiled
-def _auction(market: Market, rough_cost: Rough, unit: float, scale: float, schedule: Schedule, choice: Indices) -> None:
+def bid(cost: Block, rough_cost: Rough, unit: float, price: Floats, scale: float, schedule: Schedule) -> Indices:
     """Bertsekas's auction: a row takes its cheapest column, and raises the price until another is cheaper by eps.
 
-    Leaves the last permutation in ``choice``.
+    Returns a nearly optimal permutation, for which ``price`` is raised. ``rough_cost`` is ``unit * cost``, and
+    ``scale`` is a typical excess of a column over a row's cheapest.
     """
-    cost, price, columns, listed_cost, size, bound = market
     n = len(price)
+    columns = np.empty((n, SHORTLIST), np.uint32)
+    listed_cost = np.empty((n, SHORTLIST))
+    size = np.empty(n, np.int64)
+    bound = np.empty(n)
+    market = Market(cost, price, columns, listed_cost, size, bound)
+    choice = np.empty(n, np.int64)
     eps = scale * schedule.first_eps
     last_eps = scale / (4 * n)
     rough_price = np.empty(n, np.float32)
@@ -185,6 +149,7 @@ def _auction(market: Market, rough_cost: Rough, unit: float, scale: float, sched
         if (is_last and eps < last_eps) or eps < scale * schedule.stop_eps:
             break
         eps /= 5
+    return choice
 
 
 @inner
@@ -239,11 +204,11 @@ def _relist(market: Market, i: int, limit: float) -> float:
     """List row ``i``'s cheapest columns up to ``limit``. Returns the margin over the best that would fill a list."""
     row = market.cost[i]
     price = market.price
-    found = columns_within(row, price, limit)
-    count = len(found)
+    flags, found = room_for_columns(len(row))
+    count = columns_within(market.cost, i, price, limit, flags, found)
     best = np.inf
     worst = -np.inf
-    for j in found:
+    for j in found[:count]:
         best = lesser(best, row[j] + price[j])
         worst = max(worst, row[j] + price[j])
     while count > SHORTLIST and worst > best:
@@ -270,18 +235,25 @@ def _relist(market: Market, i: int, limit: float) -> float:
 
 
 @inner
-def columns_within(row: Floats | Rough, price: Floats, limit: float) -> NDArray[np.uint32]:
-    """``flatnonzero(row + price <= limit)``, in a form that the compiler vectorises and that skips misses by eights."""
-    blocks = np.empty(len(row) // 8 + 1, np.int64)
-    blocks[-1] = 0
-    flags = blocks.view(np.uint8)
-    for j in range(len(row)):
-        flags[j] = row[j] + price[j] <= limit
-    found = np.empty(len(flags) + 1, np.uint32)
-    count = 0
-    for block in range(len(blocks)):
-        if blocks[block]:
+def room_for_columns(n: int) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
+    """The ``flags`` and ``found`` that :func:`columns_within` works in."""
+    words = np.empty(n // 8 + 1, np.uint64)
+    words[-1] = 0
+    return words.view(np.uint8), np.empty(8 * len(words) + 1, np.uint32)
+
+
+@inner
+def columns_within(
+    cost: Block, i: int, price: Floats, limit: float, flags: NDArray[np.uint8], found: NDArray[np.uint32]
+) -> int:
+    """Put ``flatnonzero(cost[i] + price <= limit)`` in ``found``, and return its length. Misses go by eights."""
+    for j in range(len(price)):
+        flags[j] = cost[i, j] + price[j] <= limit
+    words = flags.view(np.uint64)
+    count = np.uint64(0)
+    for word in range(len(words)):
+        if words[word]:
             for k in range(8):
-                found[count] = 8 * block + k
-                count += flags[8 * block + k]
-    return found[:count]
+                found[count] = 8 * word + k
+                count += np.uint64(flags[8 * word + k])
+    return np.int64(count)

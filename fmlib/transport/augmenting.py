@@ -6,8 +6,15 @@ If each row holds a column that is cheapest for it, counting prices, the permuta
 
 import numpy as np
 
-from fmlib.transport.arrays import MAX_POINTS, Floats, Indices, Rough
+from fmlib.transport.arrays import MAX_POINTS, Block, Floats, Indices
 from fmlib.transport.compiler import compiled, lesser
+
+_NUMBERS = np.arange(MAX_POINTS + 1, dtype=np.int64)
+
+
+def one_seat_each(n: int) -> Indices:
+    """The ``first`` of :func:`seat` for a square matrix."""
+    return _NUMBERS[: n + 1]
 
 
 @compiled
@@ -32,7 +39,41 @@ def reduce_costs(cost: Floats, least: Floats) -> None:
 
 
 @compiled
-def seat(cost: Floats | Rough, first: Indices, price: Floats | Rough, choice: Indices, patience: float) -> bool:
+def even_prices(cost: Block, price: Floats) -> None:
+    """Fill ``price`` so that no column is far dearer than the rest. In many dimensions that is a good start."""
+    n = len(cost)
+    mean = np.empty(n, cost.dtype)
+    excess = np.empty(n, cost.dtype)
+    for j in range(n):
+        mean[j] = 0.0
+        excess[j] = np.inf
+    share = cost.dtype.type(1 / n)
+    for i in range(n):
+        for j in range(n):
+            mean[j] += share * cost[i, j]
+    for i in range(n):
+        lowest = cost.dtype.type(np.inf)
+        for j in range(n):
+            lowest = lesser(lowest, cost[i, j] - mean[j])
+        for j in range(n):
+            excess[j] = lesser(excess[j], cost[i, j] - lowest)
+    for j in range(n):
+        price[j] = -excess[j]
+
+
+@compiled
+def are_of_one_size(cost: Floats) -> bool:
+    """Whether the costs are positive and within a factor of 8, so that prices of their size round none of them away."""
+    least = most_negated = np.inf
+    for i in range(len(cost)):
+        for j in range(cost.shape[1]):
+            least = lesser(least, cost[i, j])
+            most_negated = lesser(most_negated, -cost[i, j])
+    return -most_negated < 8 * least
+
+
+@compiled
+def seat(cost: Block, first: Indices, price: Block, choice: Indices, patience: float) -> bool:
     """Seat the rows one by one, each along the cheapest chain of swaps that ends at a free seat (Dijkstra's search).
 
     Column ``j`` has the seats from ``first[j]`` up to ``first[j + 1]``, and there are as many seats as rows. Fills

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fmlib.tensors import ArrayLike, as_tensor, axis_names, has_float64, in_order, rows, to_like, working_dtype
-from fmlib.transport.arrays import HUGE, MAX_POINTS, MAX_SPATIAL_POINTS, Floats
+from fmlib.transport.arrays import HUGE, MAX_POINTS, Floats
 
 
 def as_numbers(values: ArrayLike) -> Tensor:
@@ -108,21 +108,6 @@ def require_size(n: int, m: int) -> None:
         )
 
 
-def is_spatial(n: int, m: int, d: int) -> bool:
-    """Whether exact transport between such clouds can do without a cost matrix."""
-    return d <= 3 and max(n, m) <= MAX_SPATIAL_POINTS
-
-
-def require_exact_size(n: int, m: int, d: int) -> None:
-    """Refuse clouds that neither kind of exact solver can take, before anything is allocated."""
-    if not is_spatial(n, m, d) and n * m > MAX_POINTS**2:
-        raise ValueError(
-            f"{n:,} by {m:,} points in {d:,} dimensions is past the limit for exact transport: {MAX_SPATIAL_POINTS:,} "
-            f"a side in 2 or 3 dimensions, and {MAX_POINTS:,} in more. To measure a distance, average over random "
-            "subsets. To pair points for training, use OTCoupling, which works on smaller batches."
-        )
-
-
 def require_finite_cost(cost: Floats) -> float:
     """Refuse costs that the solvers could not add up. Returns their range."""
     least, most = cost.min(), cost.max()
@@ -172,6 +157,6 @@ def squared_distances(x0: ArrayLike, x1: ArrayLike) -> Tensor:
 
 def cost_matrix(x0: Floats, x1: Floats) -> Floats:
     """Squared distances between rows, each correct to about 12 digits."""
-    from fmlib.transport.geometry import distances
+    from fmlib.transport.distances import distances
 
     return distances(np.ascontiguousarray(x0, np.float64), np.ascontiguousarray(x1, np.float64))

@@ -1,28 +1,23 @@
-"""The choice of a solver for an assignment problem whose input has been checked."""
-
-from typing import Any
+"""An assignment problem whose input has been checked, taken down its route to the optimal permutation."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fmlib.transport import auction, multiscale, screening
-from fmlib.transport.arrays import MAX_POINTS, Floats, Indices
-from fmlib.transport.augmenting import reduce_costs, seat
-from fmlib.transport.geometry import align, distances, has_many_repeats
+from fmlib.transport.alignment import align
+from fmlib.transport.arrays import Block, Floats, Indices
+from fmlib.transport.augmenting import are_of_one_size, even_prices, one_seat_each, reduce_costs, seat
+from fmlib.transport.distances import distances
+from fmlib.transport.routes import Route
+from fmlib.transport.ties import has_many_repeats, is_full_of_ties
 
 # Up to this many rows, shortest paths are about as fast as the auction even on a hard problem.
 _SMALL = 200
-# Past this many points in the plane, and twice as many in space, a cost matrix is slower than doing without.
-_MANY = 1100
-# Up to this many multiplications, float32 saves less than it takes to check its answer.
-_SMALL_PRODUCT = 2**23
-_ONE_SEAT_EACH = np.arange(MAX_POINTS + 1, dtype=np.int64)
 
 
-def pair_points(x0: NDArray[Any], x1: NDArray[Any]) -> Indices | None:
+def pair_points(x0: Block, x1: Block, route: Route) -> Indices | None:
     """The optimal permutation for two clouds of one shape ``(n, d)``. ``None`` if they hold NaN or huge values."""
-    n, d = x0.shape
-    if d > 3 and (n > _SMALL or n * n * d > _SMALL_PRODUCT):
+    n = len(x0)
+    if route is Route.SCREENING:
         choice = screening.pair(x0, x1)
         if choice is not None:
             return choice
@@ -30,7 +25,7 @@ def pair_points(x0: NDArray[Any], x1: NDArray[Any]) -> Indices | None:
     x, y = clouds[0], clouds[1]
     if not align(x, y):
         return None
-    if d <= 3 and n > (d - 1) * _MANY:
+    if route is Route.MULTISCALE:
         ones = np.ones(n, np.int64)
         plan = multiscale.solve(x, ones, y, ones, 2).plan
         return plan.columns[plan.rows.argsort()]
@@ -46,13 +41,18 @@ def pair_points(x0: NDArray[Any], x1: NDArray[Any]) -> Indices | None:
 def pair_costs(cost: Floats) -> Indices:
     """The optimal permutation for a finite square matrix, which is overwritten."""
     n = len(cost)
-    if n <= _SMALL:
-        return _search(cost, _ONE_SEAT_EACH[: n + 1])
+    if n <= _SMALL and not are_of_one_size(cost):
+        return _search(cost, one_seat_each(n))
     choice = np.empty(n, np.int64)
+    if n <= _SMALL:
+        price = np.empty(n)
+        even_prices(cost, price)
+        seat(cost, one_seat_each(n), price, choice, np.inf)
+        return choice
     reduce_costs(cost, np.empty(n))
     # An auction is slow to break ties, where a search is at its best. Otherwise a search pays only if it stays short.
-    patience = np.inf if auction.is_full_of_ties(cost) else 1.2
-    finished = seat(cost, _ONE_SEAT_EACH[: n + 1], np.zeros(n), choice, patience)
+    patience = np.inf if is_full_of_ties(cost) else 1.2
+    finished = seat(cost, one_seat_each(n), np.zeros(n), choice, patience)
     return choice if finished else auction.trade(cost)[0]
 
 

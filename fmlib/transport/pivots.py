@@ -61,34 +61,26 @@ class Basis(NamedTuple):
         return self.height[: self.n], -self.height[self.n : -1]
 
 
-def basis_of(plan: Plan, cost: Floats, f: Floats, m: int) -> Basis:
-    """The tree of a plan with ``m`` columns, whose moves have the given costs. ``f`` is a guess at the potentials."""
-    nodes = len(f) + m + 1
-    links = np.empty(nodes, np.uint32), np.ones(nodes, np.uint32)
-    basis = Basis(len(f), *links, np.zeros(nodes, np.int64), np.zeros(nodes), np.zeros((nodes, 2)))
-    _hang(*basis[:-1], *plan, cost, f)
-    return basis
-
-
 @compiled
-def _hang(
-    n: int,
-    parent: Nodes,
-    size: Nodes,
-    mass: Indices,
-    rise: Floats,
-    rows: Indices,
-    columns: Indices,
-    moved: Indices,
-    cost: Floats,
-    f: Floats,
-) -> None:
-    """Pluck the plan's leaves one by one, and hang each from its neighbour. The rows left over hang from the root."""
-    root = len(parent) - 1
-    degree = np.empty(root, np.int64)
-    moves = np.empty(root, np.int64)  # The sum of the numbers of a node's moves, which names the last one left.
-    for node in range(root):
-        degree[node] = moves[node] = 0
+def basis_of(plan: Plan, cost: Floats, f: Floats, m: int) -> Basis:
+    """The tree of a plan with ``m`` columns, whose moves have the given costs. ``f`` is a guess at the potentials.
+
+    It plucks the plan's leaves one by one, and hangs each from its neighbour. The rows left over hang from the root.
+    """
+    rows, columns, moved = plan
+    n = len(f)
+    root = n + m
+    parent = np.empty(root + 1, np.uint32)
+    size = np.empty(root + 1, np.uint32)
+    mass = np.empty(root + 1, np.int64)
+    rise = np.empty(root + 1)
+    height = np.empty((root + 1, 2))
+    height[root, 0] = height[root, 1] = 0.0
+    degree = np.empty(root + 1, np.int64)
+    moves = np.empty(root + 1, np.int64)  # The sum of the numbers of a node's moves, which names the last one left.
+    for node in range(root + 1):
+        degree[node] = moves[node] = mass[node] = 0
+        size[node] = 1
         parent[node] = root
         rise[node] = f[node] if node < n else 0.0
     for move in range(len(rows)):
@@ -111,6 +103,29 @@ def _hang(
             moves[neighbour] -= move
             node = neighbour
     size[root] = root + 1
+    return Basis(n, parent, size, mass, rise, height)
+
+
+@inner
+def follow_potentials(basis: Basis, f: Floats, g: Floats) -> float:
+    """Set ``f`` and ``g`` to the basis's potentials. Returns the most by which any ``f[i] + g[j]`` rose."""
+    rise_f = rise_g = -np.inf
+    for i in range(len(f)):
+        rise_f = max(rise_f, basis.height[i, 0] - f[i])
+        f[i] = basis.height[i, 0]
+    for j in range(len(g)):
+        rise_g = max(rise_g, -basis.height[basis.n + j, 0] - g[j])
+        g[j] = -basis.height[basis.n + j, 0]
+    return rise_f + rise_g
+
+
+@inner
+def read_permutation(basis: Basis, choice: Indices) -> None:
+    """Fill ``choice`` with each row's column, if the plan is one to one."""
+    for child in range(len(basis.mass)):
+        if basis.mass[child]:
+            parent = np.int64(basis.parent[child])
+            choice[min(child, parent)] = max(child, parent) - basis.n
 
 
 @compiled

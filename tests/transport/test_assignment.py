@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from fmlib.transport import MAX_POINTS, assign, auction, augmenting, solve_assignment
+from fmlib.transport import MAX_POINTS, assign, auction, augmenting, solve_assignment, ties
 from tests.transport.awkward import CLOUDS
 
 seeds = st.integers(0, 2**32 - 1)
@@ -98,8 +98,8 @@ def test_a_search_fills_columns_of_several_seats_from_any_prices(dtype, seed, se
 def test_ties_are_seen_through_rounding_and_offsets(unit):
     rng = np.random.default_rng(0)
     offsets = rng.random((300, 1)) + rng.random(300)
-    assert auction.is_full_of_ties(unit * (rng.integers(9, size=(300, 300)) + offsets))
-    assert not auction.is_full_of_ties(unit * (rng.random((300, 300)) + offsets))
+    assert ties.is_full_of_ties(unit * (rng.integers(9, size=(300, 300)) + offsets))
+    assert not ties.is_full_of_ties(unit * (rng.random((300, 300)) + offsets))
 
 
 @pytest.mark.parametrize(("n", "d"), [(4, 2), (50, 2), (300, 2), (20, 200)])

@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import fmlib as fm
-from fmlib.transport import MAX_POINTS, MAX_SPATIAL_POINTS, boxes, multiscale, pairing, plans
+from fmlib.transport import MAX_POINTS, MAX_SPATIAL_POINTS, boxes, multiscale, routes
 from tests.transport.awkward import CLOUDS
 
 seeds = st.integers(0, 2**32 - 1)
@@ -29,8 +29,7 @@ WEIGHTS = {
 @contextmanager
 def at_any_size():
     with (
-        patch.multiple(pairing, _MANY=0),
-        patch.multiple(plans, _SMALL_ASSIGNMENT=0, _SMALL_PLAN=0),
+        patch.multiple(routes, _MANY=0, _MANY_AT_OTHER_POWERS=0, _MANY_PAIRS=0),
         patch.multiple(multiscale, SAMPLE=40),
     ):
         yield

@@ -1,4 +1,6 @@
-"""Float32 only rules pairs out, so the answer is that of float64."""
+"""An estimate only rules pairs out, so the answer is that of float64."""
+
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,8 +11,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import fmlib as fm
-from fmlib.transport import screening
+from fmlib.transport import integer_products, screening
 from tests.transport.awkward import CLOUDS
+
+
+@pytest.fixture(autouse=True, scope="module", params=[False, True], ids=["float32", "integers"])
+def in_integers(request):
+    with patch.object(integer_products, "IS_FAST", request.param):
+        yield request.param
 
 
 def optimum(x, y):
@@ -38,18 +46,28 @@ def test_it_tells_apart_what_float32_cannot(n, d):
     assert not np.array_equal(optimum(x, y.astype("float32")), optimum(x, y))
 
 
+@pytest.mark.parametrize("gap", [1e-2, 1e-3, 1e-4, 1e-5])
+@pytest.mark.parametrize(("n", "copies"), [(240, 6), (800, 8), (240, 40)])
+def test_near_copies_whose_gaps_are_about_the_error_of_an_estimate(n, copies, gap):
+    rng = np.random.default_rng(4)
+    x, y = rng.normal(size=(2, n, 200))
+    y = y[: n // copies].repeat(copies, axis=0) + gap * rng.normal(size=(n, 200))
+    assert np.array_equal(fm.assign(x, y), optimum(x, y))
+
+
 @pytest.mark.parametrize("kind", CLOUDS)
-def test_awkward_clouds_with_long_rows_match_scipy(kind, monkeypatch):
-    monkeypatch.setattr(screening, "SHORT_ROWS", 0)
+@pytest.mark.parametrize(("d", "short_rows"), [(12, 0), (200, 1000)])
+def test_awkward_clouds_match_scipy(kind, d, short_rows, monkeypatch):
+    monkeypatch.setattr(screening, "SHORT_ROWS", short_rows)
     rng = np.random.default_rng(3)
-    x, y = CLOUDS[kind](rng, *rng.normal(size=(2, 210, 12)))
+    x, y = CLOUDS[kind](rng, *rng.normal(size=(2, 210, d)))
     cost, rows = cdist(x, y, "sqeuclidean"), np.arange(210)
     assert cost[rows, fm.assign(x, y)].sum() == pytest.approx(cost[rows, optimum(x, y)].sum(), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("unit", [1e-42, 1e-22, 1e19, 1e60])
 def test_units_that_float32_cannot_square(unit):
-    x, y = np.random.default_rng(1).normal(size=(2, 210, 16))
+    x, y = np.random.default_rng(1).normal(size=(2, 210, 200))
     assert np.array_equal(fm.assign(unit * x, unit * y), optimum(x, y))
 
 
@@ -67,7 +85,7 @@ def test_torch_may_be_set_to_round_its_products():
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200])
 def test_bad_points_are_refused(bad):
-    x, y = np.random.default_rng(2).normal(size=(2, 210, 16))
+    x, y = np.random.default_rng(2).normal(size=(2, 210, 200))
     y[100, 3] = bad
     with pytest.raises(ValueError, match="x1 holds NaN"):
         fm.assign(x, y)
