@@ -18,10 +18,13 @@ from torch import Tensor
 
 import fmlib as fm
 from benchmarks.targets import clusters, eight_gaussians
-from benchmarks.timing import Row, compare, race, ratios, verdict
+from benchmarks.timing import Row, compare, duration, race, ratios, verdict
+from fmlib.transport.estimates import estimates
 
 #: Past this many points, a peer runs only if it was within a factor of 2 of the best peer at the size before.
 LARGE = 1024
+#: fmlib's estimate of the costs includes the points' lengths, and their rounding if it multiplies integers.
+PRODUCT = "The product alone"
 
 
 def _costs(x0: Tensor, x1: Tensor) -> np.ndarray:
@@ -94,12 +97,11 @@ def _many_dimensions() -> Iterator[tuple[str, tuple[Tensor, Tensor]]]:
 
 
 def _race_beside_product(case: str, x0: Tensor, x1: Tensor) -> Row:
-    """Also gives the ceiling: the ratio of a solver that took no longer than the float32 matrix product alone."""
+    """Also gives the time of the matrix product alone, as the peers take it and as fmlib does."""
     # The peers that need float64 costs pay twice as much for them, and are slower to solve as well.
-    row, speedups, _ = _race(case, x0, x1, ["fmlib", "lapjv", "laprust", "laprust in float32"], 2, 4)
-    laps = race({"product": lambda: x0 @ x1.T, "fmlib": partial(fm.assign, x0, x1)}, 3)
-    share = median(ratios(laps["fmlib"].times, laps["product"].times))
-    return row | {"Case": f"{case} (the product is {share:.0%}; ceiling {median(speedups) / share:.1f}×)"}
+    row, _, _ = _race(case, x0, x1, ["fmlib", "lapjv", "laprust", "laprust in float32"], 2, 4)
+    steps = {"float32": lambda: x0 @ x1.T, "fmlib's estimate": lambda: next(estimates(x0.numpy(), x1.numpy()))}
+    return row | {PRODUCT: "; ".join(f"{name} {duration(median(lap.times))}" for name, lap in race(steps, 3).items())}
 
 
 def _awkward(n: int) -> dict[str, tuple[Tensor, Tensor]]:
@@ -168,4 +170,4 @@ def _race(
         notes.append(f"{', '.join(skipped)} skipped")
     close = ["fmlib"] + [name for name in laps if seconds[name] <= 2 * seconds[best]]
     row = compare(case, best, ours, laps[best].times, "; ".join(notes), must, goal)
-    return row, ratios(ours, laps[best].times), close
+    return row | {PRODUCT: ""}, ratios(ours, laps[best].times), close

@@ -120,7 +120,14 @@ def _race(case: Case) -> Row:
     )
     title = f"{case.name}, reg = {case.reg}, tol = {case.tol:.0e}" + (", divergence" if case.divergence else "")
     others = (f"{name} {_outcome(spent[name], name in runs)}" for name in spent if name != best)
-    return compare(title, best, laps["fmlib"].times, theirs, quality, 2, 5) | {"Other peers": "; ".join(others)}
+    row = compare(title, best, laps["fmlib"].times, theirs, quality, 2, 5)
+    return row | {"The product alone": _product_time(case), "Other peers": "; ".join(others)}
+
+
+def _product_time(case: Case) -> str:
+    """Of the one matrix product between the two clouds, in the narrowest dtype that could reach the tolerance."""
+    x, y = case.x.to(case.dtypes[0]), case.y.to(case.dtypes[0])
+    return duration(median(race({"product": lambda: x @ y.T}, 3)["product"].times))
 
 
 def _first_to_reach(

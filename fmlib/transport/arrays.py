@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Rough: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
+Columns: TypeAlias = NDArray[np.int32]
 #: A matrix in float32 or in float64.
 Block: TypeAlias = NDArray[Any]
 

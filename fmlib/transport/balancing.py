@@ -1,19 +1,28 @@
-"""Sinkhorn's iteration at one ``eps``, for any kernel."""
+"""Sinkhorn's iteration at one ``eps``, for any kernel.
+
+The rows are always right. The columns of ``kernel(g)`` are scaled by ``v = b exp(shift)``, and each step changes
+``shift``. A large ``shift`` is moved into ``g``, with a new kernel, so nothing overflows.
+"""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
-from fmlib.transport.arrays import Floats
-from fmlib.transport.kernel_loops import Block
+from fmlib.transport.anderson import Anderson
+from fmlib.transport.arrays import Block, Floats
+from fmlib.transport.compiler import compiled
 from fmlib.transport.kernels import BlockKernel, Kernel
+from fmlib.transport.newton import newton_step
 from fmlib.transport.tiles import DRIFT
 
 #: Newton's method takes over once the error needs more steps than this to halve.
-_CRAWL = 20
+_SLOW_HALVING = 20
+#: The step of a column that no row reaches, which has a long way to go.
+_UNREACHED_STEP = 10.0
+#: A fall of the dual objective by less than this share is rounding.
+_ROUNDING = 1e-13
 
 
 class NotConverged(RuntimeError):
@@ -36,6 +45,18 @@ class Solution(NamedTuple):
         return self.kernel.into_plan(self.u, self.v)
 
 
+class _Iterate(NamedTuple):
+    """What one pass over the kernel tells of a ``shift``."""
+
+    v: Floats
+    sums: Floats  # K v
+    received: Floats  # Each column's mass.
+    f: Floats  # The potential that makes the rows right.
+    step: Floats  # Sinkhorn's own change of the shift, which would make the columns right.
+    error: float  # The misplaced mass.
+    objective: float  # The dual one, which is greatest at the solution.
+
+
 def balance(
     kernel: Callable[[Floats], Kernel],
     a: Floats,
@@ -43,118 +64,117 @@ def balance(
     g: Floats,
     eps: float,
     tolerance: float,
-    stall: int,
+    patience: int,
     symmetric: bool,
 ) -> Solution:
-    """Improve ``g`` until at most ``tolerance`` of the mass is misplaced, or ``stall`` steps fail to halve the error.
+    """Improve ``g`` until at most ``tolerance`` of the mass is misplaced, or ``patience`` steps fail to halve that.
 
-    The rows are always right. The columns of ``kernel(g)`` are scaled by ``v = b exp(shift)``, and a large ``shift`` is
-    moved into ``g``, so nothing overflows. A ``symmetric`` problem has the same points and masses on both sides.
+    A ``symmetric`` problem has the same points and masses on both sides.
     """
     K = kernel(g)
     shift = np.zeros(len(b))
-    history = _Anderson(b)
-    correction = None
-    value = -math.inf
-    error = best = math.inf
-    waited = 0
-    slow = newton = False
-    while waited < stall:
-        if np.ptp(shift) > K.reach or error <= tolerance:
-            g = g + eps * shift
-            shift = np.zeros(len(b))
-            del K  # So that only one is in memory at a time.
-            K = kernel(g)
-        v = b * np.exp(shift)
-        sums, totals = K.sweep(v, a, -1)
-        received = v * totals
-        error = np.abs(received - b).sum()
-        row_potential, column_potential = K.f - eps * np.log(sums), g + eps * shift
-        if error <= tolerance:
-            if K.truncated and np.ptp(shift) > DRIFT:
-                continue  # Pairs that were left out may matter by now, so a new kernel must confirm it.
-            return Solution(K, a / sums, v, row_potential, column_potential, eps)
-        waited += 1
-        if error < best / 2:
-            best = error
-            waited = 0
-        previous = value
-        value = float(a @ row_potential + b @ column_potential)
-        if correction is not None and value < previous - 1e-13 * (abs(value) + eps):
-            # The dual objective fell, which Sinkhorn's own step would not have made it do.
-            shift -= correction
-            correction = None
-            history = _Anderson(b)
-            continue
-        if symmetric:
-            step = (row_potential - column_potential) / (2 * eps)
-        else:  # A column that no row reaches has a long way to go.
-            step = -np.log(np.where(received > 0, received / b, math.exp(-10)))
-        slow = slow or waited > _CRAWL
-        correction = None if slow else history.correction(step)
-        # Sinkhorn's step mends a column that is far out at once, but may crawl near the end, where Newton's is fast.
-        newton = slow and not newton and float(b @ (np.abs(step) > 1)) < tolerance / 10
-        shift += _newton_step(K, a, b, v, sums, received, tolerance) if newton else step
-        if correction is not None:
-            shift += correction
+    stepper = _Stepper(a, b, eps, tolerance)
+    while stepper.since_halving < patience:
+        now = _measure(K, a, b, g, shift, eps)
+        if now.error > tolerance:
+            # Sinkhorn's step would swap the two potentials of a symmetric problem back and forth, so take their mean.
+            step = (now.f - g - eps * shift) / (2 * eps) if symmetric else now.step
+            if _add(shift, stepper.change(K, now, step)) <= K.reach:
+                continue
+        elif not K.truncated or np.ptp(shift) <= DRIFT:  # Past that, pairs that were left out may matter.
+            return Solution(K, a / now.sums, now.v, now.f, g + eps * shift, eps)
+        g = g + eps * shift
+        shift = np.zeros(len(b))
+        del K  # So that only one is in memory at a time.
+        K = kernel(g)
     raise NotConverged(f"Sinkhorn did not converge at reg={eps:.3g}. Use a larger reg or tol, or exact transport.")
 
 
-class _Anderson:
-    """Anderson's acceleration: combine the last few steps so that they would leave the least to do."""
+class _Stepper:
+    """Chooses each step: Sinkhorn's with Anderson's correction, and once that is slow, Sinkhorn's and Newton's."""
 
-    def __init__(self, masses: Floats) -> None:
-        self._masses = masses
-        length = min(24, 2**23 // len(masses) + 2)
-        self._changes = np.empty((length, len(masses)))  # From each step to the next.
-        self._moves = np.empty((length, len(masses)))  # From where each step ends to where the next does.
-        self._gram = np.empty((length, length))
-        self._count = 0
-        self._last: tuple[Floats, Floats | float] | None = None
+    def __init__(self, a: Floats, b: Floats, eps: float, tolerance: float) -> None:
+        self._a = a
+        self._b = b
+        self._eps = eps
+        self._tolerance = tolerance
+        #: The steps since the error last halved.
+        self.since_halving = 0
+        self._halved_error = math.inf
+        self._objective = -math.inf
+        self._anderson = Anderson(b)
+        self._correction: Floats | None = None
+        self._is_slow = False
+        self._took_newton = False
 
-    def correction(self, step: Floats) -> Floats | None:
-        """What to add to Sinkhorn's ``step``."""
-        if self._last is None:
-            self._last = step, 0.0
-            return None
-        last_step, last_correction = self._last
-        slot = self._count % len(self._gram)
-        self._count += 1
-        size = min(self._count, len(self._gram))
-        self._changes[slot] = step - last_step
-        self._moves[slot] = step + last_correction
-        changes = self._changes[:size]
-        self._gram[slot, :size] = self._gram[:size, slot] = changes @ (self._masses * changes[slot])
-        self._gram[slot, slot] *= 1 + 1e-8  # So that nearly parallel changes do no harm.
-        _, weights, singular = dposv(self._gram[:size, :size], changes @ (self._masses * step))
-        correction = 0 * step if singular else (-weights @ self._moves[:size]).clip(-5, 5)
-        self._last = step, correction
-        return correction
+    def change(self, K: Kernel, now: _Iterate, step: Floats) -> Floats:
+        """What to add to the shift, if the plain iteration would add ``step``."""
+        self.since_halving += 1
+        if now.error < self._halved_error / 2:
+            self._halved_error = now.error
+            self.since_halving = 0
+        fell = now.objective < self._objective - _ROUNDING * (abs(now.objective) + self._eps)
+        self._objective = now.objective
+        correction = self._correction
+        self._correction = None
+        if fell and correction is not None:  # The plain step would have raised it, so take the correction back.
+            self._anderson = Anderson(self._b)
+            return -correction
+        self._is_slow = self._is_slow or self.since_halving > _SLOW_HALVING
+        if self._is_slow:
+            return self._slow_change(K, now, step)
+        self._correction = self._anderson.correction(step)
+        return step if self._correction is None else step + self._correction
+
+    def _slow_change(self, K: Kernel, now: _Iterate, step: Floats) -> Floats:
+        """The plain step mends a column that is far out at once. If none is, it takes turns with Newton's."""
+        mass_far_out = self._b @ (np.abs(step) > 1)
+        self._took_newton = not self._took_newton and mass_far_out < self._tolerance / 10
+        if self._took_newton:
+            return newton_step(K, self._a, self._b, now.v, now.sums, now.received, self._tolerance)
+        return step
 
 
-def _newton_step(
-    K: Kernel, a: Floats, b: Floats, v: Floats, sums: Floats, received: Floats, tolerance: float
-) -> Floats:
-    """One damped Newton step in ``log v`` on the concave dual objective ``b · log v - a · log(K v)``."""
-    from scipy.sparse.linalg import LinearOperator, cg
+def _measure(K: Kernel, a: Floats, b: Floats, g: Floats, shift: Floats, eps: float) -> _Iterate:
+    v = b * np.exp(shift)
+    sums, totals = K.sweep(v, a, -1)
+    received = v * totals
+    f = np.empty(len(a))
+    step = np.empty(len(b))
+    row_part = _measure_rows(a, K.f, np.log(sums), eps, f)
+    error, column_part = _measure_columns(b, g, shift, received, eps, step)
+    return _Iterate(v, sums, received, f, np.log(step, out=step), error, row_part + column_part)
 
-    gradient = b - received
-    error = np.abs(gradient).sum()
-    # The damping bounds the step of a group of columns that exchanges almost no mass with the rest.
-    diagonal = received + (0.1 * error + 1e-14) * b
-    weights = a / sums**2
-    shape = (len(b), len(b))
-    hessian = LinearOperator(shape, lambda s: diagonal * s - v * K.sweep(v * s, weights, 1)[1], dtype=float)
-    jacobi = diagonal - v**2 * K.squares(weights)
-    # The quadratic model deserves a closer solution as the error falls, but not one far past the tolerance.
-    accuracy = min(0.1, max(error**0.4, 0.3 * tolerance / error))
-    step, _ = cg(
-        hessian, gradient, rtol=accuracy, maxiter=500, M=LinearOperator(shape, lambda r: r / jacobi, dtype=float)
-    )
-    step *= 10 / max(10, np.abs(step).max())
-    for _ in range(10):
-        # expm1 and log1p keep the gain accurate when it is far below the objective's rounding error.
-        if b @ step > a @ np.log1p(K.times(v * np.expm1(step)) / sums):
-            return step
-        step /= 2
-    return np.zeros(len(b))
+
+@compiled
+def _measure_rows(a: Floats, kernel_f: Floats, log_sums: Floats, eps: float, f: Floats) -> float:
+    """Fill the rows' potential ``f``, and return their part of the objective."""
+    objective = 0.0
+    for i in range(len(a)):
+        f[i] = kernel_f[i] - eps * log_sums[i]
+        objective += a[i] * f[i]
+    return objective
+
+
+@compiled
+def _measure_columns(
+    b: Floats, g: Floats, shift: Floats, received: Floats, eps: float, factors: Floats
+) -> tuple[float, float]:
+    """Fill the ``factors`` that would make the columns right. Returns their error, and their part of the objective."""
+    error = objective = 0.0
+    for j in range(len(b)):
+        factors[j] = b[j] / received[j] if received[j] > 0 else math.exp(_UNREACHED_STEP)
+        error += abs(received[j] - b[j])
+        objective += b[j] * (g[j] + eps * shift[j])
+    return error, objective
+
+
+@compiled
+def _add(shift: Floats, change: Floats) -> float:
+    """Add ``change`` to ``shift``, and return the range of that and 0. A common part could overflow as well."""
+    low = high = 0.0
+    for j in range(len(shift)):
+        shift[j] += change[j]
+        low = min(low, shift[j])
+        high = max(high, shift[j])
+    return high - low

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fmlib.tensors import ArrayLike, as_tensor, axis_names, has_float64, in_order, rows, to_like, working_dtype
+from fmlib.tensors import ArrayLike, as_tensor, axis_names, has_float64, in_order, move, rows, working_dtype
 from fmlib.transport.arrays import HUGE, MAX_POINTS, Floats
 
 
@@ -29,9 +29,18 @@ def as_cloud(name: str, points: ArrayLike) -> Tensor:
     x = as_numbers(points)
     if x.ndim == 0 or x.numel() == 0:
         raise ValueError(f"{name} has shape {tuple(x.shape)}. Pass at least one point, as (n, *event) or (n,).")
-    if not all(abs(float(extreme)) < HUGE for extreme in x.detach().aminmax()):
+    if not _is_moderate(x.detach()):
         raise ValueError(f"{name} holds NaN, infinite or huge values (past 1e100). Drop or fill those rows first.")
     return x
+
+
+def _is_moderate(x: Tensor) -> bool:
+    """Whether every number is below ``HUGE``. On the CPU, the sum of the squares is the quickest way to show that."""
+    if x.is_cpu and x.itemsize >= 4 and x.is_contiguous():
+        numbers = x.view(-1)
+        if numbers.dot(numbers).item() < HUGE**2:
+            return True
+    return all(abs(float(extreme)) < HUGE for extreme in x.aminmax())
 
 
 def match_columns(x0: ArrayLike, x1: ArrayLike) -> ArrayLike:
@@ -71,7 +80,7 @@ class WeightedClouds(NamedTuple):
 
     def result(self, values: Tensor | Floats) -> Tensor:
         """``values`` on the input's device, and in its dtype."""
-        return to_like(torch.as_tensor(values, device="cpu"), self.x0.new_empty(0, dtype=self.result_dtype))
+        return move(torch.as_tensor(values, device="cpu"), self.x0.device, self.result_dtype)
 
 
 def weighted_clouds(x0: ArrayLike, x1: ArrayLike, weights0: ArrayLike, weights1: ArrayLike) -> WeightedClouds:

@@ -73,7 +73,8 @@ def sinkhorn(
         tensor([[0.3112, 0.1888],
                 [0.1888, 0.3112]])
     """
-    from fmlib.transport.annealing import Problem, solve
+    from fmlib.transport.annealing import solve
+    from fmlib.transport.problems import Problem
 
     clouds = weighted_clouds(x0, x1, weights0, weights1)
     n, m = len(clouds.x0), len(clouds.x1)
@@ -173,7 +174,8 @@ def require_reg(reg: float) -> None:
 
 def entropic_plan(cost: Floats, a: Floats, b: Floats, reg: float, tol: float) -> Floats:
     """The entropic plan for any cost matrix and positive masses, with at most ``tol`` of its mass misplaced."""
-    from fmlib.transport.annealing import MatrixProblem, solve
+    from fmlib.transport.annealing import solve
+    from fmlib.transport.problems import MatrixProblem
 
     problem = MatrixProblem(cost, a, b, require_finite_cost(cost))
     return solve(problem, float(reg), tol).into_plan().astype(np.float64, copy=False)
@@ -221,21 +223,31 @@ def _spread(points: Tensor) -> float:
 def _centred(points: Tensor) -> tuple[Floats, Floats]:
     """The points less a centre that outliers do not move, and that centre. A shift does not change the plan."""
     x = np.ascontiguousarray(as_array(points))
-    many = x.shape[1] > 16
-    some = x[:: 1 + len(x) // (16 if many else 256)].astype(np.float64)
-    some.sort(0)
-    centre = some[len(some) // 8 : len(some) - len(some) // 8].mean(0)
-    # A copy of many coordinates is slow, and gains little for a cloud that is nearer to the origin than it is wide.
-    if many and x.dtype == np.float32 and 1e-20 + centre @ centre < 2 * some.var(0).sum() < 1e20:
-        return x, 0 * centre
+    is_wide = x.shape[1] > 16
+    sample = x[:: 1 + len(x) // (16 if is_wide else 256)].astype(np.float64)
+    # A copy of many coordinates is slow, and gains little for a cloud that is about the origin already.
+    if is_wide and x.dtype == np.float32 and _is_about_the_origin(sample):
+        return x, np.zeros(x.shape[1])
+    sample.sort(0)
+    middle = sample[len(sample) // 8 : len(sample) - len(sample) // 8]
+    centre = middle.sum(0) / len(middle)
     return x - centre, centre
+
+
+def _is_about_the_origin(x: Floats) -> bool:
+    """Whether the mean is hardly further from the origin than the cloud is wide, and float32 can square the points."""
+    mean = x.sum(0) / len(x)
+    offset = mean @ mean
+    variance = np.einsum("ij,ij", x, x) / len(x) - offset
+    return bool(1e-20 + offset < 2 * variance < 1e20)
 
 
 def _potentials(
     points0: Tensor, points1: Tensor, masses0: Tensor, masses1: Tensor, reg: float, tol: float
 ) -> Potentials:
     """The potentials and the cost, in float64 on the CPU."""
-    from fmlib.transport.annealing import Problem, solve
+    from fmlib.transport.annealing import solve
+    from fmlib.transport.problems import Problem
 
     reg = float(reg)
     (x, centre0), (y, centre1) = _centred(points0), _centred(points1)

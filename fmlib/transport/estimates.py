@@ -93,7 +93,7 @@ def _in_float32(x: Block) -> Rough:
 
 @compiled
 def _measure(x: Rough, squares: Floats, in_integers: bool) -> _Measured:
-    """Read each point from memory once: to fill in its squared length, to look for its copies, and maybe to round it."""
+    """Read each point from memory once: for its squared length, to look for its copies, and maybe to round it."""
     n, d = x.shape
     integers, units = rounded = empty_cloud(n if in_integers else 0, d)
     marks = np.empty((n, 1))  # Only a point's copies are likely to share its mark.

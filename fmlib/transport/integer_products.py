@@ -64,7 +64,7 @@ def round_point(x: Rough, i: int, lane_square: float, integers: Integers, units:
 
 
 def multiply(x: Rounded, y: Rounded, factor: float, out: Rough) -> None:
-    """Write ``factor * x @ y.T`` to ``out``, for at least ``SIDE`` points a side, on as many threads as torch may use."""
+    """Write ``factor * x @ y.T`` to ``out``, for at least ``SIDE`` points a side, on up to torch's thread count."""
     n, m = out.shape
 
     def fill(start: int, stop: int) -> None:

@@ -1,16 +1,9 @@
 """Compiled loops over one block of Sinkhorn's kernel."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
-from fmlib.transport.arrays import Floats, Indices
+from fmlib.transport.arrays import Block, Columns, Floats, Indices
 from fmlib.transport.compiler import compiled, inner_sum, lesser
-
-#: A matrix in float32 or in float64.
-Block: TypeAlias = NDArray[Any]
-Columns: TypeAlias = NDArray[np.int32]
 
 #: Factors are lifted by this, to keep their products from being subnormal in float32, which is 40 times slower.
 _LIFT = 2.0**40
@@ -68,55 +61,3 @@ def scale(block: Block, u: Floats, v: Floats) -> None:
         for j in range(len(v)):
             entry = u[i] * block[i, j] * v[j]
             block[i, j] = entry if entry > 1e-37 or block.itemsize == 8 else 0.0
-
-
-@compiled
-def halve(x: Floats, rows: Indices, centre: Floats, radii: Floats) -> int:
-    """Find the box around ``x[rows]``, and cut its longest side. Moves the lower half first, and returns its size."""
-    longest = 0
-    for k in range(len(centre)):
-        low = high = x[rows[0], k]
-        for i in rows:
-            low = lesser(low, x[i, k])
-            high = -lesser(-high, -x[i, k])
-        centre[k] = (low + high) / 2
-        radii[k] = (high - low) / 2
-        if radii[k] > radii[longest]:
-            longest = k
-    count = 0
-    for i in range(len(rows)):
-        if x[rows[i], longest] < centre[longest]:
-            rows[i], rows[count] = rows[count], rows[i]
-            count += 1
-    return count
-
-
-@compiled
-def within_reach(
-    y: Floats, g: Floats, weighted_g: Floats, columns: Columns, centre: Floats, radii: Floats, margin: float
-) -> Columns:
-    """Those of ``columns`` whose ``g - cost`` may come within ``margin`` of the best ``weighted_g - cost`` in a box.
-
-    Each is compared with the column that is best at the centre. The difference of two squared distances is linear in
-    the point, so it is largest at a corner.
-    """
-    costs = np.empty(len(columns))
-    best = -np.inf
-    leader = 0
-    for position, j in enumerate(columns):
-        cost = 0.0
-        for k in range(len(centre)):
-            cost += (centre[k] - y[j, k]) * (centre[k] - y[j, k])
-        costs[position] = cost
-        if weighted_g[j] - cost > best:
-            best = weighted_g[j] - cost
-            leader = j
-    kept = np.empty(len(columns), np.int32)
-    count = 0
-    for position, j in enumerate(columns):
-        bound = g[j] - costs[position]
-        for k in range(len(centre)):
-            bound += 2 * radii[k] * abs(y[j, k] - y[leader, k])
-        kept[count] = j
-        count += (bound >= best - margin) | (j == leader)
-    return kept[:count]

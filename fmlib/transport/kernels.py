@@ -6,14 +6,15 @@ The caller gives ``g``. The kernel chooses the ``f`` that makes each row's large
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import torch
 
 from fmlib.transport import kernel_loops as loops
-from fmlib.transport.arrays import Floats
-from fmlib.transport.kernel_loops import Block
-from fmlib.transport.tiles import Costs, Distances, Tile, near_tiles, select
+from fmlib.transport.arrays import Block, Floats
+from fmlib.transport.tile_costs import Costs, Distances
+from fmlib.transport.tiles import Tile, near_tiles, select
 
 
 class Kernel(ABC):
@@ -73,7 +74,7 @@ class BlockKernel(Kernel):
     @property
     def f(self) -> Floats:
         """The rows' potential."""
-        return self._f + self._costs.row_terms
+        return self._f
 
     def _blocks(self) -> Iterator[tuple[Tile, Block]]:
         yield from zip(self._tiles, self._kept, strict=False)
@@ -96,7 +97,7 @@ class BlockKernel(Kernel):
         block = space[: tile.size].reshape(cost.shape)
         f = np.empty(len(cost))
         loops.exponents(cost, select(self._g, tile.columns).astype(cost.dtype), self._eps, self._floor, f, block)
-        self._f[tile.rows] = f
+        self._f[tile.rows] = f + select(self._costs.row_terms, tile.rows)
         torch.from_numpy(block).exp_()
         return block
 
@@ -151,7 +152,8 @@ def near_kernel(x: Floats, y: Floats, b: Floats, g: Floats, eps: float, error: f
 
 
 def _in_order(tiles: list[Tile]) -> bool:
-    return bool((np.diff(np.concatenate([tile.rows for tile in tiles])) > 0).all())
+    """Each tile's own rows are in order, so only the joins are in question."""
+    return all(before.rows[-1] < after.rows[0] for before, after in pairwise(tiles))
 
 
 def _product(left: Block, right: Floats) -> Floats:

@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fmlib.transport.arrays import Floats, Indices
-from fmlib.transport.boxes import Boxes, boxes_of, fill_costs, least_slack
-from fmlib.transport.pivots import Plan, basis_of, improve
+from fmlib.transport.axes import are_perpendicular, balancing_axes
+from fmlib.transport.boxes import Boxes, boxes_of
+from fmlib.transport.groups import Cloud, Groups, group_copies, group_neighbours, inverse, share_out
+from fmlib.transport.pivots import Pairs, Plan, basis_of, improve
+from fmlib.transport.slack_search import fill_costs, least_slack
 
 #: The most points that are merged into one, and the most in a box of the search.
 GROUP = 4
@@ -22,17 +25,14 @@ FIRST_PAIRS = 12
 MORE_PAIRS = 4
 #: How many points of each cloud show their shape.
 SAMPLE = 1000
-
-
-class Cloud(NamedTuple):
-    """Points of shape ``(n, 3)``, and their masses, which are positive whole numbers."""
-
-    points: Floats
-    mass: Indices
-
-    def take(self, index: Indices) -> "Cloud":
-        """The chosen points, in that order."""
-        return Cloud(self.points[index], self.mass[index])
+#: New axes are tried if they stretch one direction this many times as much as another.
+_UNEVEN_STRETCH = 4
+#: They are dropped if the sample then takes this many more pivots for each point. Smaller differences are chance.
+_EXTRA_PIVOTS = 4
+#: A level that only starts another ends when a search finds a better pair for at most this share of the rows.
+_UNSETTLED = 1 / 20
+#: The simplex stops for a new search once a sweep makes fewer pivots than this share of the last search's pairs.
+_LAST_PIVOTS = 1 / 100
 
 
 class Solution(NamedTuple):
@@ -48,20 +48,12 @@ class Solution(NamedTuple):
         return Solution(Plan(self.plan.columns, self.plan.rows, self.plan.mass), self.g, self.f, self.pivots)
 
 
-class Groups(NamedTuple):
-    """A cloud's points in an ``order`` that keeps each group together, the group of each, and the ``merged`` cloud."""
-
-    order: Indices
-    group: Indices
-    merged: Cloud
-
-
 def solve(x: Floats, a: Indices, y: Floats, b: Indices, p: float) -> Solution:
     """The optimal plan for the cost ``|x - y|^p``, between positive whole masses of equal sum."""
     source, target = Cloud(_in_space(x), a), Cloud(_in_space(y), b)
-    groups0, groups1 = _copies(source), _copies(target)
+    groups0, groups1 = group_copies(source), group_copies(target)
     plan, f, g, _ = _solve_distinct(groups0.merged, groups1.merged, float(p))
-    return Solution(_share_out(plan, a, groups0, b, groups1), f[groups0.group], g[groups1.group])
+    return Solution(share_out(plan, a, groups0, b, groups1), f[groups0.group], g[groups1.group])
 
 
 def row_potentials(solution: Solution, x: Floats, kept: Indices, y: Floats, p: float) -> Floats:
@@ -113,43 +105,20 @@ def _reshaped(source: Cloud, target: Cloud) -> tuple[Cloud, Cloud] | None:
     """
     sample0, sample1 = (np.arange(SAMPLE) * len(cloud.mass) // SAMPLE for cloud in (source, target))
     x, y = source.points[sample0], target.points[sample1]
-    axes, stretch = _balancing_axes(x - x.mean(0), y - y.mean(0))
-    if stretch.max() < 4 * stretch.min():
+    axes, stretch = balancing_axes(x - x.mean(0), y - y.mean(0))
+    if stretch.max() < _UNEVEN_STRETCH * stretch.min():
         return None
     centred0, centred1 = source.points - x.mean(0), target.points - y.mean(0)
-    if _are_perpendicular(centred0, centred1):  # Every plan costs the same, but no box could show it.
+    if are_perpendicular(centred0, centred1):  # Every plan costs the same, but no box could show it.
         return Cloud(centred0, source.mass), Cloud(0 * centred1, target.mass)
     moved0 = centred0 @ axes * stretch
     moved1 = centred1 @ axes / stretch
     ones = np.ones(SAMPLE, np.int64)
     before = _solve_without_ties(Cloud(x, ones), Cloud(y, ones), 2.0)
     after = _solve_without_ties(Cloud(moved0[sample0], ones), Cloud(moved1[sample1], ones), 2.0)
-    if after.pivots > before.pivots + 4 * SAMPLE:
+    if after.pivots > before.pivots + _EXTRA_PIVOTS * SAMPLE:
         return None
     return Cloud(moved0, source.mass), Cloud(moved1, target.mass)
-
-
-def _are_perpendicular(x: Floats, y: Floats) -> bool:
-    """Whether the root mean square of ``x·y`` over all pairs is only the rounding error of a typical pair's."""
-    products = _root(x) @ _root(y).T / np.sqrt(len(x) * len(y))
-    typical = np.median(np.linalg.norm(x, axis=1)) * np.median(np.linalg.norm(y, axis=1))
-    return bool(np.abs(products).sum() < 1e-14 * typical)
-
-
-def _balancing_axes(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Orthogonal axes, and how to stretch ``x`` and shrink ``y`` along each so that their covariances are equal."""
-    unit0, unit1 = np.abs(x).max(), np.abs(y).max()
-    # A little thickness in every direction keeps the roots of the covariances invertible.
-    root0 = _root(np.vstack([x / unit0, 1e-6 * np.eye(3)]))
-    root1 = _root(np.vstack([y / unit1, 1e-6 * np.eye(3)]))
-    _, shared, turn = np.linalg.svd(root0 @ root1.T)
-    axes, stretch, _ = np.linalg.svd(root1.T @ turn.T / np.sqrt(shared))
-    return axes, stretch * np.sqrt(unit1) / np.sqrt(unit0)
-
-
-def _root(x: Floats) -> Floats:
-    """A small matrix ``r`` with ``r.T @ r = x.T @ x``."""
-    return np.linalg.qr(x).R
 
 
 def _solve_without_ties(source: Cloud, target: Cloud, p: float) -> Solution:
@@ -160,7 +129,7 @@ def _solve_without_ties(source: Cloud, target: Cloud, p: float) -> Solution:
     """
     n = len(source.mass)
     grains = 2 * n + 2
-    if int(source.mass.sum()) * grains > 2**61:
+    if int(source.mass.sum()) * grains > 2**61:  # The masses would overflow.
         return _solve(source, target, p, prove=True)
     a = grains * source.mass + 1
     b = grains * target.mass
@@ -185,15 +154,16 @@ def _solve(source: Cloud, target: Cloud, p: float, prove: bool) -> Solution:
     source, target = source.take(order0), target.take(order1)
     plan, f, g, pivots = _optimise(source, target, boxes, _guess(source, target, p), p, prove)
     plan = Plan(order0[plan.rows], order1[plan.columns], plan.mass)
-    return Solution(plan, f[_inverse(order0)], g[_inverse(order1)], pivots)
+    return Solution(plan, f[inverse(order0)], g[inverse(order1)], pivots)
 
 
 def _guess(source: Cloud, target: Cloud, p: float) -> Solution:
     """A plan and potentials from the solution of a smaller problem."""
-    groups0 = _neighbours(source, GROUP)
-    groups1 = _neighbours(target, GROUP if 2 * len(target.mass) > len(source.mass) else 1)
+    groups0 = group_neighbours(source, GROUP)
+    # A cloud with far fewer points is left as it is, until the other has come down to its size.
+    groups1 = group_neighbours(target, GROUP if 2 * len(target.mass) > len(source.mass) else 1)
     coarse = _solve(groups0.merged, groups1.merged, p, prove=False)
-    plan = _share_out(coarse.plan, source.mass, groups0, target.mass, groups1)
+    plan = share_out(coarse.plan, source.mass, groups0, target.mass, groups1)
     f = _spread(coarse.transposed(), groups1.merged, source, groups0, p)
     g = _spread(coarse, groups0.merged, target, groups1, p)
     return Solution(plan, f, g)
@@ -202,78 +172,37 @@ def _guess(source: Cloud, target: Cloud, p: float) -> Solution:
 def _optimise(source: Cloud, target: Cloud, boxes: Boxes, guess: Solution, p: float, prove: bool) -> Solution:
     """Alternate between the simplex on a list of pairs and a search for more."""
     x, y = source.points, target.points
-    plan, f, g, total = guess
-    basis = basis_of(plan, _costs(x, plan.rows, y, plan.columns, p), f.sum(1), len(y))
-    rows, columns, costs = np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0)
-    count, limit = FIRST_PAIRS, np.inf
-    few = len(x) // 20
+    basis = basis_of(guess.plan, _costs(x, guess.plan.rows, y, guess.plan.columns, p), guess.f.sum(1), len(y))
+    may_be_unsettled = 0 if prove else int(_UNSETTLED * len(x))
+    new = _search(x, target, boxes, guess, p, FIRST_PAIRS, np.inf)
+    listed = new
+    few = int(_UNSETTLED * len(x))
+    total = guess.pivots
     while True:
-        near = np.empty(len(x), np.int64)
-        near[plan.rows] = plan.columns
-        found = least_slack(x, f, boxes, g, p, count, limit, _sources(plan, x, target), near)
-        i, place = (found >= 0).nonzero()
-        j = found[i, place]
-        if len(rows) and len(i) <= (0 if prove else len(x) // 20):
-            break
-        few = min(few // 2, len(i) // 100)
-        rows = np.concatenate([rows, i.astype(np.uint32)])
-        columns = np.concatenate([columns, j.astype(np.uint32)])
-        costs = np.concatenate([costs, _costs(x, i, y, j, p)])
-        pivots = improve(basis, rows, columns, costs, few)
+        few = min(few // 2, int(_LAST_PIVOTS * len(new.rows)))  # It falls to 0, where the list is solved in full.
+        pivots = improve(basis, *listed, few)
         total += pivots
-        plan, (f, g) = basis.plan(), basis.potentials()
-        if pivots == 0 and limit == 0:  # What the search found was rounding.
+        solution = Solution(basis.plan(), *basis.potentials(), total)
+        if pivots == 0 and listed is not new:  # What the last search found was rounding.
             break
-        count, limit = MORE_PAIRS, 0.0
+        new = _search(x, target, boxes, solution, p, MORE_PAIRS, 0.0)
+        if len(new.rows) <= may_be_unsettled:
+            break
+        listed = Pairs(*map(np.concatenate, zip(listed, new, strict=True)))
     # The potentials may share a large constant, which would round them away when their two parts are added.
-    middle = np.array([np.median(g[:, 0]), 0.0])
-    return Solution(plan, f + middle, g - middle, total)
+    middle = np.array([np.median(solution.g[:, 0]), 0.0])
+    return solution._replace(f=solution.f + middle, g=solution.g - middle)
 
 
-def _copies(cloud: Cloud) -> Groups:
-    """One group for each distinct point."""
-    order = np.lexsort(cloud.points.T)
-    points = cloud.points[order]
-    (starts,) = np.concatenate([[True], (points[1:] != points[:-1]).any(1)]).nonzero()
-    return _grouped(cloud, order, starts)
-
-
-def _neighbours(cloud: Cloud, most: int) -> Groups:
-    """Groups of up to ``most`` close points, or of more if the cloud is so uneven that few would be merged."""
-    boxes, order = boxes_of(cloud.points, most)
-    starts = np.sort(boxes.start[boxes.half == 0])
-    if most > 1 and 3 * len(starts) > 2 * len(order):
-        return _neighbours(cloud, 2 * most)
-    return _grouped(cloud, order, starts)
-
-
-def _grouped(cloud: Cloud, order: Indices, starts: Indices) -> Groups:
-    points, mass = cloud.take(order)
-    group = np.arange(len(starts)).repeat(np.diff(starts, append=len(order)))
-    total = np.add.reduceat(mass, starts)
-    # Measured from a group's first point, the centre of its copies is that point exactly.
-    offsets = (points - points[starts][group]) * (mass / total[group])[:, None]
-    centres = points[starts] + np.add.reduceat(offsets, starts)
-    return Groups(order, group[_inverse(order)], Cloud(centres, total))
-
-
-def _share_out(plan: Plan, a: Indices, groups0: Groups, b: Indices, groups1: Groups) -> Plan:
-    """Turn a plan between groups into one between their points, whose masses are ``a`` and ``b``."""
-    by_row = plan.rows.argsort(kind="stable")
-    points, moves, mass = _overlaps(a[groups0.order], plan.mass[by_row])
-    rows = groups0.order[points]
-    by_column = plan.columns[by_row[moves]].argsort(kind="stable")
-    points, moves, mass = _overlaps(b[groups1.order], mass[by_column])
-    return Plan(rows[by_column[moves]], groups1.order[points], mass)
-
-
-def _overlaps(a: Indices, b: Indices) -> Plan:
-    """Lay each list of masses end to end, and pair what overlaps: the north-west corner rule."""
-    ends0, ends1 = a.cumsum(), b.cumsum()
-    ends = np.sort(np.concatenate([ends0, ends1]), kind="stable")
-    mass = np.diff(ends, prepend=0)
-    ends = ends[mass > 0]
-    return Plan(ends0.searchsorted(ends), ends1.searchsorted(ends), mass[mass > 0])
+def _search(x: Floats, target: Cloud, boxes: Boxes, solution: Solution, p: float, count: int, limit: float) -> Pairs:
+    """For each row, up to ``count`` pairs of least slack below ``limit``."""
+    plan = solution.plan
+    near = np.empty(len(x), np.int64)
+    near[plan.rows] = plan.columns
+    found = least_slack(x, solution.f, boxes, solution.g, p, count, limit, _sources(plan, x, target), near)
+    rows, places = (found >= 0).nonzero()
+    columns = found[rows, places]
+    return Pairs(rows.astype(np.uint32), columns.astype(np.uint32), _costs(x, rows, target.points, columns, p))
 
 
 def _spread(coarse: Solution, source: Cloud, target: Cloud, groups: Groups, p: float) -> Floats:
@@ -302,9 +231,3 @@ def _in_space(points: Floats) -> Floats:
     padded = np.zeros((len(points), 3))
     padded[:, : points.shape[1]] = points
     return padded
-
-
-def _inverse(order: Indices) -> Indices:
-    inverse = np.empty_like(order)
-    inverse[order] = np.arange(len(order))
-    return inverse

@@ -36,6 +36,14 @@ class Plan(NamedTuple):
     mass: Indices
 
 
+class Pairs(NamedTuple):
+    """The pairs that may enter a plan, and their costs."""
+
+    rows: Nodes
+    columns: Nodes
+    costs: Floats
+
+
 class Basis(NamedTuple):
     """The tree. Its nodes are the ``n`` rows, then the columns, and last a root, from which its separate parts hang.
 

@@ -6,7 +6,6 @@ float64 costs.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fmlib.transport.auction import columns_within, room_for_columns
 from fmlib.transport.augmenting import even_prices, one_seat_each, seat
 from fmlib.transport.compiler import compiled, inner, inner_sum, lesser
 from fmlib.transport.estimates import Estimate, estimates
-from fmlib.transport.pivots import Basis, Nodes, Plan, basis_of, follow_potentials, improve, read_permutation
+from fmlib.transport.pivots import Basis, Pairs, Plan, basis_of, follow_potentials, improve, read_permutation
 from fmlib.transport.ties import is_full_of_ties
 
 #: A pair's exact cost takes about as long as this many estimates, so at most one pair in so many may be in doubt.
@@ -31,14 +30,6 @@ SCHEDULE = auction.Schedule(first_eps=0.16, rough_phases=3, left_over=0.04)
 SHORT_ROWS = 768
 #: The phases that come before them, all on whole rows.
 OPENING = auction.Schedule(first_eps=0.02, rough_phases=auction.PHASES, left_over=0.05, stop_eps=0.025)
-
-
-class _Pairs(NamedTuple):
-    """Room for a list of pairs, with their costs in float64."""
-
-    rows: Nodes
-    columns: Nodes
-    costs: Floats
 
 
 def pair(x: Block, y: Block) -> Indices | None:
@@ -103,7 +94,7 @@ def _finish(x: Block, y: Block, estimate: Estimate, choice: Indices, price: Floa
         f[i] = estimate.squares[0, i] + estimate.product[i, choice[i]] + price[choice[i]]
         g[i] = estimate.squares[1, i] - price[i]
     room = n * min(max(n // PRICE_OF_A_PAIR, LEAST_ROOM), MOST_ROOM)
-    pairs = _Pairs(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
+    pairs = Pairs(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
     count = _list_doubtful(x, y, estimate, f, g, margin, pairs, np.int64(0))
     if count < 0:
         return False
@@ -119,7 +110,7 @@ def _finish(x: Block, y: Block, estimate: Estimate, choice: Indices, price: Floa
 
 
 @inner
-def _first_basis(choice: Indices, pairs: _Pairs, count: int, f: Floats) -> Basis:
+def _first_basis(choice: Indices, pairs: Pairs, count: int, f: Floats) -> Basis:
     """The basis of ``choice``. Its pairs have no estimated slack, so they are all among the first ``count``."""
     n = len(choice)
     plan = Plan(np.empty(n, np.int64), choice, np.empty(n, np.int64))
@@ -135,7 +126,7 @@ def _first_basis(choice: Indices, pairs: _Pairs, count: int, f: Floats) -> Basis
 
 @inner
 def _list_doubtful(
-    x: Block, y: Block, estimate: Estimate, f: Floats, g: Floats, margin: float, pairs: _Pairs, listed: int
+    x: Block, y: Block, estimate: Estimate, f: Floats, g: Floats, margin: float, pairs: Pairs, listed: int
 ) -> int:
     """Append the pairs whose slack may be below ``margin``. Returns how many there are then, or -1 if room ran out."""
     stretch, product, squares, error, underflow, _ = estimate

@@ -47,6 +47,7 @@ def test_far_points_do_not_underflow(x1):
     torch.testing.assert_close(sinkhorn([0, 1], x1, 0.05), torch.eye(2) / 2)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(deadline=None, derandomize=True, max_examples=100)
 @given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.integers(1, 40), st.integers(-8, 3), st.integers(0, 30))
 def test_marginals_hold_for_any_reg_and_weights(seed, n, m, exponent, skew):
@@ -81,8 +82,8 @@ def test_divergence_is_differentiable():
 
 
 def test_an_unconverged_plan_is_never_returned(monkeypatch):
-    monkeypatch.setattr(annealing, "_HASTY", 0)
-    monkeypatch.setattr(annealing, "_PATIENT", 0)
+    monkeypatch.setattr(annealing, "_FIRST_PATIENCE", 0)
+    monkeypatch.setattr(annealing, "_LAST_PATIENCE", 0)
     with pytest.raises(RuntimeError, match="did not converge"):
         sinkhorn([0, 1], [0, 11], 0.05, weights1=[1, 2])
 

@@ -10,10 +10,11 @@ from scipy.special import logsumexp, softmax
 from fmlib.transport import tiles
 from fmlib.transport.kernels import BlockKernel, near_kernel
 from fmlib.transport.midpoints import MidpointKernel, midpoint_grid
+from fmlib.transport.tile_costs import Distances
 
 
 def whole(x, y, b, g, eps, error, memory):
-    costs = tiles.Distances(x, y).within(eps * error)
+    costs = Distances(x, y).within(eps * error)
     return BlockKernel(costs, tiles.all_tiles(len(x), len(y)), b, g, eps, error, memory)
 
 

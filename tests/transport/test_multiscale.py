@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import fmlib as fm
-from fmlib.transport import MAX_POINTS, MAX_SPATIAL_POINTS, boxes, multiscale, routes
+from fmlib.transport import MAX_POINTS, MAX_SPATIAL_POINTS, boxes, multiscale, routes, slack_search
 from tests.transport.awkward import CLOUDS
 
 seeds = st.integers(0, 2**32 - 1)
@@ -100,7 +100,7 @@ def test_the_search_misses_no_pair_whatever_its_hints(seed, p, limit):
     x, y, sources = rng.normal(size=(3, rng.integers(3, 150), 3))
     tree, _ = boxes.boxes_of(y, 4)
     f, g = rng.normal(scale=0.1, size=(2, len(x), 2))
-    found = boxes.least_slack(x, f, tree, g, p, 3, limit, sources, rng.integers(len(y), size=len(x)))
+    found = slack_search.least_slack(x, f, tree, g, p, 3, limit, sources, rng.integers(len(y), size=len(x)))
     slack = cdist(x, tree.points) ** p - f.sum(1)[:, None] - g.sum(1)
     assert np.array_equal(found, np.where(np.sort(slack)[:, :3] < limit, slack.argsort()[:, :3], -1))
 

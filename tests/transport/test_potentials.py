@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import fmlib as fm
-from fmlib.transport import annealing
+from fmlib.transport import problems
 
 KINDS = ["normal", "clusters", "duplicates", "outliers", "far"]
 
@@ -74,8 +74,8 @@ def test_a_start_from_a_subsample(kind):
 @pytest.mark.parametrize(("n", "d", "streamed"), [(700, 1, False), (2500, 2, False), (600, 5, True), (300, 200, False)])
 def test_cost_and_gradients_match_pot(n, d, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr(annealing, "MAX_POINTS", 10)
-        monkeypatch.setattr(annealing, "_MEMORY", 2**21)
+        monkeypatch.setattr(problems, "MAX_POINTS", 10)
+        monkeypatch.setattr(problems, "_MEMORY", 2**21)
     rng = np.random.default_rng(1)
     x, y = rng.normal(size=(2, n, d))
     y = 0.5 * y + 1
