@@ -17,14 +17,12 @@ from sklearn.datasets import load_sample_image
 from torch import Tensor
 
 import fmlib as fm
+from benchmarks.product import product, product_bound
 from benchmarks.targets import clusters, eight_gaussians
-from benchmarks.timing import Row, compare, duration, race, ratios, verdict
-from fmlib.transport.estimates import estimates
+from benchmarks.timing import Row, compare, race, ratios, verdict
 
 #: Past this many points, a peer runs only if it was within a factor of 2 of the best peer at the size before.
 LARGE = 1024
-#: fmlib's estimate of the costs includes the points' lengths, and their rounding if it multiplies integers.
-PRODUCT = "The product alone"
 
 
 def _costs(x0: Tensor, x1: Tensor) -> np.ndarray:
@@ -61,8 +59,9 @@ def rows() -> Iterator[Row]:
     yield from _family(headline, (256, 1024, 2048))
     for n, d in [(64, 2), (64, 64)]:
         yield _race(f"n = {n}, d = {d:,}", *_noise_to_clusters(n, d), list(SOLVERS), 1, 2)[0]
+    # The peers that need float64 costs pay twice as much for them, and are slower to solve as well.
     for case, clouds in _many_dimensions():
-        yield _race_beside_product(case, *clouds)
+        yield _race(case, *clouds, ["fmlib", "lapjv", "laprust", "laprust in float32"], 2, 4)[0]
     for case, clouds in _awkward(512).items():
         yield _race(f"n = 512, {case}", *clouds, list(SOLVERS), 1, 2)[0]
     for case, clouds in _held_out().items():
@@ -94,14 +93,6 @@ def _many_dimensions() -> Iterator[tuple[str, tuple[Tensor, Tensor]]]:
     for n in (256, 1024):
         chosen = patches[torch.randperm(len(patches))[:n]]
         yield f"normal to 32 × 32 patches of a photo, n = {n:,}", (torch.randn(n, 3072), chosen)
-
-
-def _race_beside_product(case: str, x0: Tensor, x1: Tensor) -> Row:
-    """Also gives the time of the matrix product alone, as the peers take it and as fmlib does."""
-    # The peers that need float64 costs pay twice as much for them, and are slower to solve as well.
-    row, _, _ = _race(case, x0, x1, ["fmlib", "lapjv", "laprust", "laprust in float32"], 2, 4)
-    steps = {"float32": lambda: x0 @ x1.T, "fmlib's estimate": lambda: next(estimates(x0.numpy(), x1.numpy()))}
-    return row | {PRODUCT: "; ".join(f"{name} {duration(median(lap.times))}" for name, lap in race(steps, 3).items())}
 
 
 def _awkward(n: int) -> dict[str, tuple[Tensor, Tensor]]:
@@ -150,7 +141,10 @@ def _race(
     case: str, x0: Tensor, x1: Tensor, names: list[str], must: float, goal: float | None
 ) -> tuple[Row, list[float], list[str]]:
     """The row, the ratio in each round, and the solvers that are worth running on a larger input."""
-    laps = race({name: partial(SOLVERS[name], x0, x1) for name in names}, 3 if len(x0) >= 400 else 7)
+    fm.assign(x0, x1)  # Loads the compiled loops. A slow first call would leave a quick one with too few repeats.
+    runs = {name: partial(SOLVERS[name], x0, x1) for name in names}
+    laps = race(runs | {"product": product(x0.float(), x1.float())}, 3 if len(x0) >= 400 else 7)
+    product_times = laps.pop("product").times
     # Of a squared distance only the cross term depends on the pairing, so an outlier cannot hide the rest in this.
     x, y = x0.double(), x1.double()
     moved = {name: y[torch.as_tensor(lap.result).long()] for name, lap in laps.items()}
@@ -170,4 +164,4 @@ def _race(
         notes.append(f"{', '.join(skipped)} skipped")
     close = ["fmlib"] + [name for name in laps if seconds[name] <= 2 * seconds[best]]
     row = compare(case, best, ours, laps[best].times, "; ".join(notes), must, goal)
-    return row | {PRODUCT: ""}, ratios(ours, laps[best].times), close
+    return row | product_bound(product_times, laps[best].times), ratios(ours, laps[best].times), close

@@ -27,6 +27,7 @@ from ott.tools.sinkhorn_divergence import sinkhorn_divergence
 from torch import Tensor
 
 import fmlib as fm
+from benchmarks.product import product, product_bound
 from benchmarks.targets import clusters, eight_gaussians
 from benchmarks.timing import Row, compare, duration, race, timed
 
@@ -111,7 +112,9 @@ def _race(case: Case) -> Row:
     spent = {name: _first_to_reach(name, settings, error, case.tol, runs) for name, settings in peers.items()}
     reached = {name: seconds for name, seconds in spent.items() if name in runs} or spent
     contenders = [name for name in reached if name in runs and reached[name] < 2 * min(reached.values())]
-    laps = race({name: runs[name] for name in ["fmlib", *contenders]}, 5 if min(reached.values()) < 0.2 else 2)
+    ours()  # Loads the compiled loops, as the peers' first calls have loaded theirs.
+    runs["product"] = product(case.x.to(case.dtypes[0]), case.y.to(case.dtypes[0]))
+    laps = race({name: runs[name] for name in ["fmlib", "product", *contenders]}, 5 if min(reached.values()) < 0.2 else 2)
     spent |= {name: median(laps[name].times) for name in contenders}
     best = min(reached, key=spent.__getitem__)
     theirs = laps[best].times if contenders else [spent[best]] * len(laps["fmlib"].times)
@@ -121,13 +124,7 @@ def _race(case: Case) -> Row:
     title = f"{case.name}, reg = {case.reg}, tol = {case.tol:.0e}" + (", divergence" if case.divergence else "")
     others = (f"{name} {_outcome(spent[name], name in runs)}" for name in spent if name != best)
     row = compare(title, best, laps["fmlib"].times, theirs, quality, 2, 5)
-    return row | {"The product alone": _product_time(case), "Other peers": "; ".join(others)}
-
-
-def _product_time(case: Case) -> str:
-    """Of the one matrix product between the two clouds, in the narrowest dtype that could reach the tolerance."""
-    x, y = case.x.to(case.dtypes[0]), case.y.to(case.dtypes[0])
-    return duration(median(race({"product": lambda: x @ y.T}, 3)["product"].times))
+    return row | product_bound(laps["product"].times, theirs) | {"Other peers": "; ".join(others)}
 
 
 def _first_to_reach(

@@ -42,10 +42,10 @@ def assign(x0: ArrayLike, x1: ArrayLike) -> Tensor:
     x0, x1 = as_numbers(x0), as_numbers(match_columns(x0, x1))
     shape = x0.shape
     n = shape[0] if shape else 0
-    can_pair = shape == x1.shape and n > 0 and x0.numel() > 0
+    d = x0.numel() // n if n and shape == x1.shape else 0
     # The full checks take longer than a small problem does, so only points on a line and bad input go through them.
-    if can_pair and (route := choose_route(n, n, x0.numel() // n, 2, one_to_one=True)) is not Route.SORTING:
-        j = _solvers().pair_points(as_array(x0).reshape(n, -1), as_array(x1).reshape(n, -1), route)
+    if d and (route := choose_route(n, n, d, 2, one_to_one=True)) is not Route.SORTING:
+        j = _solvers().pair_points(as_array(x0).reshape(n, d), as_array(x1).reshape(n, d), route)
         if j is not None:
             return torch.from_numpy(j) if x0.is_cpu else torch.from_numpy(j).to(x0.device)
     x0, x1 = as_clouds(x0, x1)

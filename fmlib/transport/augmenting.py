@@ -7,7 +7,7 @@ If each row holds a column that is cheapest for it, counting prices, the permuta
 import numpy as np
 
 from fmlib.transport.arrays import MAX_POINTS, Block, Floats, Indices
-from fmlib.transport.compiler import compiled, lesser
+from fmlib.transport.compiler import compiled, inner, lesser
 
 _NUMBERS = np.arange(MAX_POINTS + 1, dtype=np.int64)
 
@@ -61,15 +61,31 @@ def even_prices(cost: Block, price: Floats) -> None:
         price[j] = -excess[j]
 
 
-@compiled
-def are_of_one_size(cost: Floats) -> bool:
+@inner
+def _are_of_one_size(cost: Floats) -> bool:
     """Whether the costs are positive and within a factor of 8, so that prices of their size round none of them away."""
     least = most_negated = np.inf
     for i in range(len(cost)):
         for j in range(cost.shape[1]):
             least = lesser(least, cost[i, j])
             most_negated = lesser(most_negated, -cost[i, j])
-    return -most_negated < 8 * least
+        if -most_negated >= 8 * least:
+            return False
+    return True
+
+
+@compiled
+def search(cost: Floats, first: Indices, choice: Indices) -> None:
+    """:func:`seat` from the best prices that are safe. ``cost`` may be overwritten."""
+    n, m = cost.shape
+    price = np.empty(m)
+    if n == m and _are_of_one_size(cost):
+        even_prices(cost, price)
+    else:
+        reduce_costs(cost, price)
+        for j in range(m):
+            price[j] = 0.0
+    seat(cost, first, price, choice, np.inf)
 
 
 @compiled

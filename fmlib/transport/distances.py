@@ -14,7 +14,7 @@ def distances(x0: Floats, x1: Floats) -> Floats:
     """Squared distances between rows, each correct to about 12 digits."""
     cost = np.empty((len(x0), len(x1)))
     if x0.shape[1] <= 8:
-        _sum_squares(x0, x1.T.copy(), cost)
+        _sum_squares(x0, x1, cost)
         return cost
     if x0.size * len(x1) <= _SMALL_PRODUCT:
         np.matmul(x0, x1.T, out=cost)
@@ -25,7 +25,11 @@ def distances(x0: Floats, x1: Floats) -> Floats:
 
 
 @compiled
-def _sum_squares(x0: Floats, coordinates1: Floats, cost: Floats) -> None:
+def _sum_squares(x0: Floats, x1: Floats, cost: Floats) -> None:
+    coordinates1 = np.empty((x1.shape[1], len(x1)))
+    for j in range(len(x1)):
+        for k in range(x1.shape[1]):
+            coordinates1[k, j] = x1[j, k]
     for i in range(len(x0)):
         for k in range(len(coordinates1)):
             coordinate = x0[i, k]

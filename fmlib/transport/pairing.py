@@ -5,7 +5,7 @@ import numpy as np
 from fmlib.transport import auction, multiscale, screening
 from fmlib.transport.alignment import align
 from fmlib.transport.arrays import Block, Floats, Indices
-from fmlib.transport.augmenting import are_of_one_size, even_prices, one_seat_each, reduce_costs, seat
+from fmlib.transport.augmenting import one_seat_each, reduce_costs, search, seat
 from fmlib.transport.distances import distances
 from fmlib.transport.routes import Route
 from fmlib.transport.ties import has_many_repeats, is_full_of_ties
@@ -21,8 +21,7 @@ def pair_points(x0: Block, x1: Block, route: Route) -> Indices | None:
         choice = screening.pair(x0, x1)
         if choice is not None:
             return choice
-    clouds = np.array((x0, x1), np.float64, order="C")
-    x, y = clouds[0], clouds[1]
+    x, y = x0.astype(np.float64, "C"), x1.astype(np.float64, "C")
     if not align(x, y):
         return None
     if route is Route.MULTISCALE:
@@ -41,13 +40,9 @@ def pair_points(x0: Block, x1: Block, route: Route) -> Indices | None:
 def pair_costs(cost: Floats) -> Indices:
     """The optimal permutation for a finite square matrix, which is overwritten."""
     n = len(cost)
-    if n <= _SMALL and not are_of_one_size(cost):
-        return _search(cost, one_seat_each(n))
     choice = np.empty(n, np.int64)
     if n <= _SMALL:
-        price = np.empty(n)
-        even_prices(cost, price)
-        seat(cost, one_seat_each(n), price, choice, np.inf)
+        search(cost, one_seat_each(n), choice)
         return choice
     reduce_costs(cost, np.empty(n))
     # An auction is slow to break ties, where a search is at its best. Otherwise a search pays only if it stays short.
@@ -63,11 +58,6 @@ def _pair_repeats(x: Floats, y: Floats, group: Indices) -> Indices:
     (distinct,) = copies.nonzero()
     first = np.zeros(len(distinct) + 1, np.int64)
     first[1:] = copies[distinct].cumsum()
-    return order[_search(distances(x, y[distinct]), first)]
-
-
-def _search(cost: Floats, first: Indices) -> Indices:
-    choice = np.empty(len(cost), np.int64)
-    reduce_costs(cost, np.empty(cost.shape[1]))
-    seat(cost, first, np.zeros(cost.shape[1]), choice, np.inf)
-    return choice
+    choice = np.empty(len(x), np.int64)
+    search(distances(x, y[distinct]), first, choice)
+    return order[choice]

@@ -14,7 +14,7 @@ from fmlib.transport.arrays import Block, Floats, Indices, Rough
 from fmlib.transport.auction import columns_within, room_for_columns
 from fmlib.transport.augmenting import even_prices, one_seat_each, seat
 from fmlib.transport.compiler import compiled, inner, inner_sum, lesser
-from fmlib.transport.estimates import Estimate, estimates
+from fmlib.transport.estimates import Estimate, estimate_costs
 from fmlib.transport.pivots import Basis, Pairs, Plan, basis_of, follow_potentials, improve, read_permutation
 from fmlib.transport.ties import is_full_of_ties
 
@@ -33,24 +33,22 @@ OPENING = auction.Schedule(first_eps=0.02, rough_phases=auction.PHASES, left_ove
 
 
 def pair(x: Block, y: Block) -> Indices | None:
-    """The optimal permutation for two clouds of one shape, or ``None`` if no estimate is of use on them."""
+    """The optimal permutation for two clouds of one shape, or ``None`` if float32 is of no use on them."""
     dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
     x, y = np.ascontiguousarray(x, dtype), np.ascontiguousarray(y, dtype)
     n, d = x.shape
-    for estimate in estimates(x, y):
-        if is_full_of_ties(estimate.product):
-            return None
-        price = np.empty(n)
-        even_prices(estimate.product, price)
-        scale = _typical_slack(estimate.product, price)
-        if not estimate.largest_error < LOOSE_BOUND * scale:
-            continue
-        choice, margin = _pair_roughly(estimate.product, price, scale)
-        # The d errors in a product mostly cancel, but along a chain of pairs the products' errors add up.
-        margin += 16 * estimate.largest_error / math.sqrt(d)
-        if _finish(x, y, estimate, choice, price, margin):
-            return choice
-    return None
+    estimate = estimate_costs(x, y)
+    if estimate is None or is_full_of_ties(estimate.product):
+        return None
+    price = np.empty(n)
+    even_prices(estimate.product, price)
+    scale = _typical_slack(estimate.product, price)
+    if not estimate.largest_error < LOOSE_BOUND * scale:
+        return None
+    choice, margin = _pair_roughly(estimate.product, price, scale)
+    # The d errors in a product mostly cancel, but along a chain of pairs the products' errors add up.
+    margin += 16 * estimate.largest_error / math.sqrt(d)
+    return choice if _finish(x, y, estimate, choice, price, margin) else None
 
 
 @compiled

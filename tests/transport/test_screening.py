@@ -1,7 +1,5 @@
 """An estimate only rules pairs out, so the answer is that of float64."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 import torch
@@ -11,14 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import fmlib as fm
-from fmlib.transport import integer_products, screening
+from fmlib.transport import screening
 from tests.transport.awkward import CLOUDS
-
-
-@pytest.fixture(autouse=True, scope="module", params=[False, True], ids=["float32", "integers"])
-def in_integers(request):
-    with patch.object(integer_products, "IS_FAST", request.param):
-        yield request.param
 
 
 def optimum(x, y):
