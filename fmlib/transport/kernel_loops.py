@@ -1,5 +1,7 @@
 """Compiled loops over one block of Sinkhorn's kernel."""
 
+import math
+
 import numpy as np
 
 from fmlib.transport.arrays import Block, Columns, Floats, Indices
@@ -7,13 +9,15 @@ from fmlib.transport.compiler import compiled, inner_sum, lesser
 
 #: Factors are lifted by this, to keep their products from being subnormal in float32, which is 40 times slower.
 _LIFT = 2.0**40
+#: The bits in a nat. On AMD's processors, torch takes powers of 2 twice as fast as powers of e.
+_BITS = 1 / math.log(2)
 
 
 @compiled
 def exponents(cost: Block, g: Block, eps: float, floor: float, f: Floats, out: Block) -> None:
-    """Write ``max((f + g - cost) / eps, floor)`` to ``out``, and to ``f`` what makes each row's largest entry 0."""
-    scale = cost.dtype.type(1 / eps)
-    lowest = cost.dtype.type(floor)
+    """Write ``max((f + g - cost) / eps, floor)`` to ``out``, in bits. Sets the ``f`` that makes each row's most 0."""
+    scale = cost.dtype.type(_BITS / eps)
+    lowest = cost.dtype.type(_BITS * floor)
     for i in range(len(cost)):
         least = cost[i, 0] - g[0]
         for j in range(len(g)):
