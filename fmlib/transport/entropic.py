@@ -266,8 +266,9 @@ def _potentials(
         g[~columns] = Problem(y[~columns], problem.x, b[~columns], problem.a).transform(solution.f, reg, tol / 20)
     # Put back what centring took out of the costs.
     gap = centre0 - centre1
-    f += 2 * x @ gap + gap @ gap
-    g -= 2 * y @ gap
+    if gap.any():
+        f += 2 * (x @ gap) + gap @ gap
+        g -= 2 * (y @ gap)
     excess = (a @ f - b @ g) / 2
     potential0, potential1 = torch.from_numpy(f - excess), torch.from_numpy(g + excess)
     # The gradient in a mass is that point's potential. In the points, it is that of the cost of a fixed plan.

@@ -3,14 +3,19 @@
 import math
 
 import numpy as np
+import torch
 
-from fmlib.transport.arrays import Block, Columns, Floats, Indices
+from fmlib.transport.arrays import Block, Columns, Floats, Indices, Rough
 from fmlib.transport.compiler import compiled, inner_sum, lesser
 
 #: Factors are lifted by this, to keep their products from being subnormal in float32, which is 40 times slower.
 _LIFT = 2.0**40
-#: The bits in a nat. On AMD's processors, torch takes powers of 2 twice as fast as powers of e.
+#: Weights below this count as 0 in float32, where even their lifted products would be subnormal.
+_LEAST_WEIGHT = 1e-26
+#: The bits in a nat. Powers of 2 are quicker to take than powers of e.
 _BITS = 1 / math.log(2)
+#: Taylor's series of ``2**r``, highest power first. For ``|r| <= 1/2`` it is out by under 3e-7, rounding included.
+_SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
 
 
 @compiled
@@ -27,6 +32,32 @@ def exponents(cost: Block, g: Block, eps: float, floor: float, f: Floats, out: B
             out[i, j] = -lesser((cost[i, j] - g[j] - least) * scale, -lowest)
 
 
+def raise_two(block: Block) -> None:
+    """Replace each entry ``z``, which is at most 0 and too large to underflow, by ``2**z``."""
+    if block.dtype == np.float32:
+        _raise_two_in_float32(block.reshape(-1))
+    else:
+        torch.from_numpy(block).exp2_()
+
+
+@compiled
+def _raise_two_in_float32(entries: Rough) -> None:
+    """Twice as fast as torch, which must allow for any number."""
+    for j in range(len(entries)):
+        whole = np.rint(entries[j])
+        rest = entries[j] - whole
+        whole_power = np.int32((np.int32(whole) + 127) << 23).view(np.float32)  # The layout of a float32.
+        entries[j] = whole_power * _small_power(rest)
+
+
+@inner_sum
+def _small_power(r: np.float32) -> np.float32:
+    power = np.float32(0)
+    for coefficient in _SERIES:
+        power = power * r + coefficient
+    return power
+
+
 @compiled
 def sweep(
     block: Block, rows: Indices, columns: Columns, v: Floats, weights: Floats, power: int, sums: Floats, totals: Floats
@@ -38,7 +69,7 @@ def sweep(
         own_v[j] = _LIFT * v[columns[j]]
         own_totals[j] = 0
     weight = 0.0
-    least = 1e-26 if block.itemsize == 4 else 0.0
+    least = _LEAST_WEIGHT if block.itemsize == 4 else 0.0
     for i in range(len(rows)):
         lifted = block.dtype.type(_LIFT * weight if abs(weight) > least else 0.0)
         total = _dot_and_add(block[i], own_v, lifted, block[max(i - 1, 0)], own_totals) / _LIFT

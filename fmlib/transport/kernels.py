@@ -98,7 +98,7 @@ class BlockKernel(Kernel):
         f = np.empty(len(cost))
         loops.exponents(cost, select(self._g, tile.columns).astype(cost.dtype), self._eps, self._floor, f, block)
         self._f[tile.rows] = f + select(self._costs.row_terms, tile.rows)
-        torch.from_numpy(block).exp2_()
+        loops.raise_two(block)
         return block
 
     def sweep(self, v: Floats, weights: Floats, power: int) -> tuple[Floats, Floats]:

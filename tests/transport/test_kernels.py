@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 from fmlib.transport import tiles
+from fmlib.transport.kernel_loops import raise_two
 from fmlib.transport.kernels import BlockKernel, near_kernel
 from fmlib.transport.midpoints import MidpointKernel, midpoint_grid
 from fmlib.transport.tile_costs import Distances
@@ -53,6 +54,13 @@ def test_products_keep_their_relative_error(kernel, seed, d, sharpness, error, m
     assert np.abs(v * totals - a @ rows).sum() < 2 * bound
     assert np.abs(K.times(v[:, None] * y) / sums[:, None] - rows @ y).max() < 2 * bound * np.abs(y).max()
     np.testing.assert_allclose(K.transposed_times((a / sums)[:, None])[:, 0] * v, v * totals, atol=bound)
+
+
+def test_powers_of_two_in_float32():
+    powers = np.linspace(-100, 0, 100_000, dtype=np.float32).reshape(100, -1)
+    expected = np.exp2(powers.astype(float))
+    raise_two(powers)
+    np.testing.assert_allclose(powers, expected, rtol=3e-7)
 
 
 def test_far_pairs_are_left_out():
