@@ -23,7 +23,7 @@ def align(x: Floats, y: Floats) -> bool:
     if usable < n * d:
         return False
     # Aligning so many coordinates takes longer than it saves, unless the clouds differ in place or size.
-    if d > n:
+    if 2 * d > n:
         size0, size1 = squared_distance(x[0], x[-1]), squared_distance(y[0], y[-1])
         if size0 + size1 + squared_distance(x[0], y[0]) + dot(x[0], x[0]) < 500 * lesser(size0, size1):
             return True

@@ -25,11 +25,11 @@ LEAST_ROOM, MOST_ROOM = 16, 64
 #: Too many are to be expected once the bound on the error is this share of a typical slack.
 LOOSE_BOUND = 1 / 16
 #: In many dimensions the first prices are good, so the auction can be brief.
-SCHEDULE = auction.Schedule(first_eps=0.16, rough_phases=3, left_over=0.04)
+SCHEDULE = auction.Schedule(first_eps=0.03, rough_phases=3, left_over=0.04)
 #: Up to this many points, a row is so quick to scan that shortest paths beat the auction's later phases.
-SHORT_ROWS = 768
+SHORT_ROWS = 1024
 #: The phases that come before them, all on whole rows.
-OPENING = auction.Schedule(first_eps=0.02, rough_phases=auction.PHASES, left_over=0.05, stop_eps=0.025)
+OPENING = auction.Schedule(first_eps=0.05, rough_phases=auction.PHASES, left_over=0.02, stop_eps=0.003)
 
 
 def pair(x: Block, y: Block) -> Indices | None:

@@ -29,7 +29,7 @@ def test_it_takes_ordinary_clouds_and_matches_scipy(seed, d, unit, single):
     assert np.array_equal(screening.pair(x, y), optimum(x, y / np.float64(unit)))
 
 
-@pytest.mark.parametrize(("n", "d"), [(240, 8), (240, 500), (screening.SHORT_ROWS + 3, 30)])
+@pytest.mark.parametrize(("n", "d"), [(240, 8), (240, 500), (3 * (screening.SHORT_ROWS // 3 + 1), 30)])
 def test_it_tells_apart_what_float32_cannot(n, d):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(n, d))
@@ -39,7 +39,7 @@ def test_it_tells_apart_what_float32_cannot(n, d):
 
 
 @pytest.mark.parametrize("gap", [1e-2, 1e-3, 1e-4, 1e-5])
-@pytest.mark.parametrize(("n", "copies"), [(240, 6), (800, 8), (240, 40)])
+@pytest.mark.parametrize(("n", "copies"), [(240, 6), (screening.SHORT_ROWS + 8, 8), (240, 40)])
 def test_near_copies_whose_gaps_are_about_the_error_of_an_estimate(n, copies, gap):
     rng = np.random.default_rng(4)
     x, y = rng.normal(size=(2, n, 200))
