@@ -10,7 +10,7 @@ import numpy as np
 from fmlib.transport.arrays import MAX_POINTS, Block, Floats
 from fmlib.transport.clouds import cost_matrix
 from fmlib.transport.compiler import compiled, inner_sum
-from fmlib.transport.products import multiply
+from fmlib.transport.products import float32_is_kept, multiply
 from fmlib.transport.tiles import Tile, select, whole_tile
 
 #: Past this many coordinates, reading a cost from memory is quicker than computing it again.
@@ -38,7 +38,7 @@ class Distances:
 
     def within(self, error: float) -> Costs:
         """The quickest way to them that rounds by less than ``error``."""
-        if self.bound * 2**-23 <= error and 1e-20 < error < 1e20:
+        if self.bound * 2**-23 <= error and 1e-20 < error < 1e20 and float32_is_kept():
             return self._single
         return self._double if self.bound * 2**-52 <= error else self._differences
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -61,6 +62,17 @@ def test_powers_of_two_in_float32():
     expected = np.exp2(powers.astype(float))
     raise_two(powers)
     np.testing.assert_allclose(powers, expected, rtol=3e-7)
+
+
+def test_costs_avoid_float32_if_torch_may_round_its_products():
+    x = np.random.default_rng(0).normal(size=(50, 64))
+    tile = tiles.whole_tile(50, 50)
+    assert Distances(x, x).within(0.01).inside(tile).dtype == np.float32
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert Distances(x, x).within(0.01).inside(tile).dtype == np.float64
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_far_pairs_are_left_out():
