@@ -7,7 +7,8 @@ from sklearn.datasets import load_sample_image
 from torch import Tensor
 
 from benchmarks.timing import Row, duration
-from benchmarks.waits import _measure
+from benchmarks.waits import _cell, _measure
+from fmlib.transport.arrays import MAX_SPATIAL_POINTS
 
 #: The seconds that 100,000 points must take at most, the goal, and the most bytes.
 MUST, GOAL, MEMORY = 60, 10, 2e9
@@ -34,6 +35,8 @@ CASES = {
         WEIGHTED,
     ),
 }
+#: These also run at the largest size that is allowed.
+AT_THE_LIMIT = list(CASES)[:2]
 
 
 def colours(photo: str, n: int) -> Tensor:
@@ -52,11 +55,13 @@ def pixels(photo: str, n: int) -> tuple[Tensor, Tensor]:
 def rows() -> Iterator[Row]:
     """Each case at 10,000 and at 100,000 points, after a smaller call that loads the solver."""
     for case, (setup, call) in CASES.items():
-        _, (small, _), (seconds, memory) = _measure([2500, 10_000, 100_000], f"{IMPORTS}; {setup}", call)
+        sizes = [2500, 10_000, 100_000] + ([MAX_SPATIAL_POINTS] if case in AT_THE_LIMIT else [])
+        _, (small, _), (seconds, memory), *limit = _measure(sizes, f"{IMPORTS}; {setup}", call)
         status = "MISSED" if seconds > MUST or memory > MEMORY else "met" if seconds > GOAL else "goal met"
         yield {
             "Case": case,
             "n = 10,000": duration(small),
-            "n = 100,000": f"{duration(seconds)}, {memory / 2**20:,.0f} MiB",
+            "n = 100,000": _cell((seconds, memory)),
+            f"n = {MAX_SPATIAL_POINTS:,}": _cell(limit[0]) if limit else "",
             "Must / goal": f"{MUST} s and 2 GB / {GOAL} s: {status}",
         }

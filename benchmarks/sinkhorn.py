@@ -114,7 +114,9 @@ def _race(case: Case) -> Row:
     contenders = [name for name in reached if name in runs and reached[name] < 2 * min(reached.values())]
     ours()  # Loads the compiled loops, as the peers' first calls have loaded theirs.
     runs["product"] = product(case.x.to(case.dtypes[0]), case.y.to(case.dtypes[0]))
-    laps = race({name: runs[name] for name in ["fmlib", "product", *contenders]}, 5 if min(reached.values()) < 0.2 else 2)
+    laps = race(
+        {name: runs[name] for name in ["fmlib", "product", *contenders]}, 5 if min(reached.values()) < 0.2 else 2
+    )
     spent |= {name: median(laps[name].times) for name in contenders}
     best = min(reached, key=spent.__getitem__)
     theirs = laps[best].times if contenders else [spent[best]] * len(laps["fmlib"].times)
