@@ -256,4 +256,4 @@ def columns_within(
             for k in range(8):
                 found[count] = 8 * word + k
                 count += np.uint64(flags[8 * word + k])
-    return np.int64(count)
+    return int(np.int64(count))

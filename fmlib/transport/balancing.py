@@ -128,7 +128,7 @@ class _Stepper:
 
     def _slow_change(self, K: Kernel, now: _Iterate, step: Floats) -> Floats:
         """The plain step mends a column that is far out at once. If none is, it takes turns with Newton's."""
-        mass_far_out = self._b @ (np.abs(step) > 1)
+        mass_far_out = float(self._b @ (np.abs(step) > 1))
         self._took_newton = not self._took_newton and mass_far_out < self._tolerance / 10
         if self._took_newton:
             return newton_step(K, self._a, self._b, now.v, now.sums, now.received, self._tolerance)

@@ -182,13 +182,14 @@ def _optimise(source: Cloud, target: Cloud, boxes: Boxes, guess: Solution, p: fl
         few = min(few // 2, int(_LAST_PIVOTS * len(new.rows)))  # It falls to 0, where the list is solved in full.
         pivots = improve(basis, *listed, few)
         total += pivots
-        solution = Solution(basis.plan(), *basis.potentials(), total)
+        f, g = basis.potentials()
+        solution = Solution(basis.plan(), f, g, total)
         if pivots == 0 and listed is not new:  # What the last search found was rounding.
             break
         new = _search(x, target, boxes, solution, p, MORE_PAIRS, 0.0)
         if len(new.rows) <= may_be_unsettled:
             break
-        listed = Pairs(*map(np.concatenate, zip(listed, new, strict=True)))
+        listed = listed.joined(new)
     # The potentials may share a large constant, which would round them away when their two parts are added.
     middle = np.array([np.median(solution.g[:, 0]), 0.0])
     return solution._replace(f=solution.f + middle, g=solution.g - middle)

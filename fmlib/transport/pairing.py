@@ -12,6 +12,10 @@ from fmlib.transport.ties import has_many_repeats, is_full_of_ties
 
 # Up to this many rows, shortest paths are about as fast as the auction even on a hard problem.
 _SMALL = 200
+# Up to this many points, looking for repeats takes longer than it can save.
+_TOO_FEW_TO_GROUP = 64
+# Shortest paths count as short while they scan at most this many rows for each row that they seat.
+_SHORT_PATHS = 1.2
 
 
 def pair_points(x0: Block, x1: Block, route: Route) -> Indices | None:
@@ -28,7 +32,7 @@ def pair_points(x0: Block, x1: Block, route: Route) -> Indices | None:
         ones = np.ones(n, np.int64)
         plan = multiscale.solve(x, ones, y, ones, 2).plan
         return plan.columns[plan.rows.argsort()]
-    if n > 64:  # Below this, looking for repeats takes longer than it can save.
+    if n > _TOO_FEW_TO_GROUP:
         group = np.empty(n, np.int64)
         if has_many_repeats(y, group):
             return _pair_repeats(x, y, group)
@@ -46,7 +50,7 @@ def pair_costs(cost: Floats) -> Indices:
         return choice
     reduce_costs(cost, np.empty(n))
     # An auction is slow to break ties, where a search is at its best. Otherwise a search pays only if it stays short.
-    patience = np.inf if is_full_of_ties(cost) else 1.2
+    patience = np.inf if is_full_of_ties(cost) else _SHORT_PATHS
     finished = seat(cost, one_seat_each(n), np.zeros(n), choice, patience)
     return choice if finished else auction.trade(cost)[0]
 

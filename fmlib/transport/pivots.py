@@ -43,6 +43,12 @@ class Pairs(NamedTuple):
     columns: Nodes
     costs: Floats
 
+    def joined(self, more: "Pairs") -> "Pairs":
+        """These pairs, and then ``more``."""
+        return Pairs(
+            np.append(self.rows, more.rows), np.append(self.columns, more.columns), np.append(self.costs, more.costs)
+        )
+
 
 class Basis(NamedTuple):
     """The tree. Its nodes are the ``n`` rows, then the columns, and last a root, from which its separate parts hang.
@@ -132,7 +138,7 @@ def read_permutation(basis: Basis, choice: Indices) -> None:
     """Fill ``choice`` with each row's column, if the plan is one to one."""
     for child in range(len(basis.mass)):
         if basis.mass[child]:
-            parent = np.int64(basis.parent[child])
+            parent = int(np.int64(basis.parent[child]))
             choice[min(child, parent)] = max(child, parent) - basis.n
 
 

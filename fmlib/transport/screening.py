@@ -93,12 +93,13 @@ def _finish(x: Block, y: Block, estimate: Estimate, choice: Indices, price: Floa
         g[i] = estimate.squares[1, i] - price[i]
     room = n * min(max(n // PRICE_OF_A_PAIR, LEAST_ROOM), MOST_ROOM)
     pairs = Pairs(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
-    count = _list_doubtful(x, y, estimate, f, g, margin, pairs, np.int64(0))
+    zero = int(np.int64(0))  # For a literal 0, numba would compile the loops that take it once more.
+    count = _list_doubtful(x, y, estimate, f, g, margin, pairs, zero)
     if count < 0:
         return False
     basis = _first_basis(choice, pairs, count, f)
     while count >= 0:
-        improve(basis, pairs.rows[:count], pairs.columns[:count], pairs.costs[:count], np.int64(0))
+        improve(basis, pairs.rows[:count], pairs.columns[:count], pairs.costs[:count], zero)
         # Every pair that is not listed had a slack of at least the margin, so it still has some.
         if follow_potentials(basis, f, g) <= margin:
             read_permutation(basis, choice)
