@@ -1,26 +1,28 @@
 """Compiled loops over one block of Sinkhorn's kernel."""
 
-from typing import Any, TypeAlias
+import math
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
-from fmlib.transport.arrays import Floats, Indices
+from fmlib.transport.arrays import Block, Columns, Floats, Indices, Rough
 from fmlib.transport.compiler import compiled, inner_sum, lesser
-
-#: A matrix in float32 or in float64.
-Block: TypeAlias = NDArray[Any]
-Columns: TypeAlias = NDArray[np.int32]
 
 #: Factors are lifted by this, to keep their products from being subnormal in float32, which is 40 times slower.
 _LIFT = 2.0**40
+#: Weights below this count as 0 in float32, where even their lifted products would be subnormal.
+_LEAST_WEIGHT = 1e-26
+#: The bits in a nat. Powers of 2 are quicker to take than powers of e.
+_BITS = 1 / math.log(2)
+#: Taylor's series of ``2**r``, highest power first. For ``|r| <= 1/2`` it is out by under 3e-7, rounding included.
+_SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
 
 
 @compiled
 def exponents(cost: Block, g: Block, eps: float, floor: float, f: Floats, out: Block) -> None:
-    """Write ``max((f + g - cost) / eps, floor)`` to ``out``, and to ``f`` what makes each row's largest entry 0."""
-    scale = cost.dtype.type(1 / eps)
-    lowest = cost.dtype.type(floor)
+    """Write ``max((f + g - cost) / eps, floor)`` to ``out``, in bits. Sets the ``f`` that makes each row's most 0."""
+    scale = cost.dtype.type(_BITS / eps)
+    lowest = cost.dtype.type(_BITS * floor)
     for i in range(len(cost)):
         least = cost[i, 0] - g[0]
         for j in range(len(g)):
@@ -28,6 +30,32 @@ def exponents(cost: Block, g: Block, eps: float, floor: float, f: Floats, out: B
         f[i] = least
         for j in range(len(g)):
             out[i, j] = -lesser((cost[i, j] - g[j] - least) * scale, -lowest)
+
+
+def raise_two(block: Block) -> None:
+    """Replace each entry ``z``, which is at most 0 and too large to underflow, by ``2**z``."""
+    if block.dtype == np.float32:
+        _raise_two_in_float32(block.reshape(-1))
+    else:
+        torch.from_numpy(block).exp2_()
+
+
+@compiled
+def _raise_two_in_float32(entries: Rough) -> None:
+    """Twice as fast as torch, which must allow for any number."""
+    for j in range(len(entries)):
+        whole = np.rint(entries[j])
+        rest = entries[j] - whole
+        whole_power = np.int32((np.int32(whole) + 127) << 23).view(np.float32)  # The layout of a float32.
+        entries[j] = whole_power * _small_power(rest)
+
+
+@inner_sum
+def _small_power(r: np.float32) -> np.float32:
+    power = np.float32(0)
+    for coefficient in _SERIES:
+        power = power * r + coefficient
+    return power
 
 
 @compiled
@@ -41,7 +69,7 @@ def sweep(
         own_v[j] = _LIFT * v[columns[j]]
         own_totals[j] = 0
     weight = 0.0
-    least = 1e-26 if block.itemsize == 4 else 0.0
+    least = _LEAST_WEIGHT if block.itemsize == 4 else 0.0
     for i in range(len(rows)):
         lifted = block.dtype.type(_LIFT * weight if abs(weight) > least else 0.0)
         total = _dot_and_add(block[i], own_v, lifted, block[max(i - 1, 0)], own_totals) / _LIFT
@@ -68,55 +96,3 @@ def scale(block: Block, u: Floats, v: Floats) -> None:
         for j in range(len(v)):
             entry = u[i] * block[i, j] * v[j]
             block[i, j] = entry if entry > 1e-37 or block.itemsize == 8 else 0.0
-
-
-@compiled
-def halve(x: Floats, rows: Indices, centre: Floats, radii: Floats) -> int:
-    """Find the box around ``x[rows]``, and cut its longest side. Moves the lower half first, and returns its size."""
-    longest = 0
-    for k in range(len(centre)):
-        low = high = x[rows[0], k]
-        for i in rows:
-            low = lesser(low, x[i, k])
-            high = -lesser(-high, -x[i, k])
-        centre[k] = (low + high) / 2
-        radii[k] = (high - low) / 2
-        if radii[k] > radii[longest]:
-            longest = k
-    count = 0
-    for i in range(len(rows)):
-        if x[rows[i], longest] < centre[longest]:
-            rows[i], rows[count] = rows[count], rows[i]
-            count += 1
-    return count
-
-
-@compiled
-def within_reach(
-    y: Floats, g: Floats, weighted_g: Floats, columns: Columns, centre: Floats, radii: Floats, margin: float
-) -> Columns:
-    """Those of ``columns`` whose ``g - cost`` may come within ``margin`` of the best ``weighted_g - cost`` in a box.
-
-    Each is compared with the column that is best at the centre. The difference of two squared distances is linear in
-    the point, so it is largest at a corner.
-    """
-    costs = np.empty(len(columns))
-    best = -np.inf
-    leader = 0
-    for position, j in enumerate(columns):
-        cost = 0.0
-        for k in range(len(centre)):
-            cost += (centre[k] - y[j, k]) * (centre[k] - y[j, k])
-        costs[position] = cost
-        if weighted_g[j] - cost > best:
-            best = weighted_g[j] - cost
-            leader = j
-    kept = np.empty(len(columns), np.int32)
-    count = 0
-    for position, j in enumerate(columns):
-        bound = g[j] - costs[position]
-        for k in range(len(centre)):
-            bound += 2 * radii[k] * abs(y[j, k] - y[leader, k])
-        kept[count] = j
-        count += (bound >= best - margin) | (j == leader)
-    return kept[:count]
