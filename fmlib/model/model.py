@@ -13,7 +13,6 @@ from fmlib.model.objectives.unmasking import reveal
 from fmlib.model.problem import Problem
 from fmlib.model.recipe import LABEL_DROPOUT
 from fmlib.solvers.inpainting import FilterSettings, particle_filter
-from fmlib.spaces.cells import Cells
 from fmlib.tensors import Time, keep_memory, move, times_for
 
 #: On a CPU, this many small rows at a time spread the cost of torch's calls, and their activations reuse one memory.
@@ -225,6 +224,6 @@ class Model(nn.Module):
             limits.append(CHUNK_ROWS)
         if x.is_cpu and x.ndim == 3:
             limits.append(CHUNK_STEPS // x.shape[1])
-        if x.is_cpu and not x.is_floating_point() and not isinstance(self.problem.space, Cells):
+        if x.is_cpu and self.problem.space.token_by_token:
             limits.append(CHUNK_TOKENS // self.problem.dim)
         return max(1, min(limits))

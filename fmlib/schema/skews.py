@@ -72,12 +72,15 @@ def _likeliest_tails(ordered: Tensor) -> tuple[float, float]:
     centres, widths = torch.cartesian_prod(midpoints, values.std() * ordered.new_tensor(WIDTHS)).T
     z = (values - centres) / widths
     log_slopes = widths.log() + z.square().log1p() / 2
-    gains = values.std().log() - z.asinh().std(0).log() - log_slopes.mean(0)
-    gain, best = gains.max(0)
+    gain, best = _gain(values, z.asinh(), log_slopes).max(0)
     return (float(centres[best]), float(widths[best])) if gain > MIN_GAIN_OF_TAILS + 4 / n else (0.0, 0.0)
 
 
 def _is_worth_it(scores: NormalScores, values: Tensor) -> bool:
     y = scores.stretch(values)
-    gain = values.std().log() - y.std().log() - scores.log_slope(y).mean()
-    return bool(gain > MIN_GAIN_OF_SCORES + len(scores.knots) / len(values))
+    return bool(_gain(values, y, scores.log_slope(y)) > MIN_GAIN_OF_SCORES + len(scores.knots) / len(values))
+
+
+def _gain(x: Tensor, y: Tensor, log_slopes: Tensor) -> Tensor:
+    """The nats a row that a Gaussian gains from mapping ``x`` to each column of ``y``, given ``log dx/dy``."""
+    return x.std().log() - y.std(0).log() - log_slopes.mean(0)

@@ -1,20 +1,34 @@
 """Following a learned field from noise to data, as closely as the distribution of the samples needs."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 from torch import Tensor
 
 from fmlib.solvers.adaptive import STUCK
-from fmlib.solvers.multistep import SLACK, Adams
+from fmlib.solvers.multistep import SLACK, Adams, Clock
 from fmlib.solvers.ode import in_dtype
 from fmlib.spaces import Space
 from fmlib.tensors import Field, rows, working_dtype
 
-#: The error that a step aims at, as a share of the noise that is left. Tests of 10,000 samples do not see it.
-AIM = 0.012
+#: A step aims at an error of ``AIM * noise**POWER``, where ``noise`` is the share of it that is left. Tests of 10,000
+#: samples do not see that. The power is below 1 because the early steps decide which mode a point goes to.
+AIM = 0.0105
+POWER = 2 / 3
+#: It never aims at more than this share of the noise, so that it finds the very narrowest modes too.
+MOST_AIM = 0.08
 ORDER = 3
-FIRST_STEP = 0.1
-#: A step that would cover this share of the time left is stretched to the end.
-LAST_SHARE = 0.7
+FIRST_STEP = 0.15
+#: A step covers at most this share of the time left. A narrow mode shows in the error only when it is nearly reached,
+#: and longer steps towards it would leave it a few per cent too wide.
+LONGEST_SHARE = 0.35
+#: A step whose error would let it cover this share is stretched to the end.
+LAST_SHARE = 0.55
+#: The share is expected to go on changing as it just did, by at most this factor. Otherwise it lags behind the field.
+MOST_TREND = 1.3
+#: The clock of a step would stop this many of its lengths after time 1.
+CLOCK_MARGIN = 3.0
 #: No step is shorter than this, so that a field which is singular at the end is still solved.
 SHORTEST_STEP = 1e-5
 
@@ -22,10 +36,9 @@ SHORTEST_STEP = 1e-5
 def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
     """The states at time 1 of the points ``x0``, which are noise of unit scale.
 
-    Later steps squeeze an error together with the noise, of which about ``1 - t`` is left. So each step's error is
-    measured against that, and the steps shrink towards the end until the data's finest detail is resolved. The error
-    is that of the worst coordinate, as a root mean square over the rows: it bounds the change in a distribution, and
-    not in each row.
+    Later steps squeeze an error together with the noise, of which about ``1 - t`` is left. So the error that is allowed
+    shrinks with that, and so do the steps, until the data's finest detail is resolved. The error is that of the worst
+    coordinate, as a root mean square over the rows: it bounds the change in a distribution, and not in each row.
     """
     if not x0.numel():
         return x0
@@ -35,18 +48,55 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
         return rows(extended(x.reshape(x0.shape), t))
 
     state = Adams.start(of_rows, rows(x0).to(working_dtype(x0)), np.zeros(1), ORDER)
-    share = FIRST_STEP
+    pace = _Pace()
     while left := 1 - state.now.item():
-        length = max(share * left, SHORTEST_STEP)
-        length = left if length >= LAST_SHARE * left else length
-        trial, errors = state.step(of_rows, 1 - np.array([left - length]))
+        length = pace.length(left)
+        trial, errors = state.step(of_rows, 1 - np.array([left - length]), _clock(length))
         error = errors.square().mean(0).max().sqrt().item()
-        if not np.isfinite(error):
+        if not math.isfinite(error):
             raise FloatingPointError(STUCK)
-        excess = error / (AIM * (left - length / 2))
-        share = length / left * state.growth(np.array(excess)).item()
+        excess = error / _aim(left - length / 2)
+        allowed = length * state.growth(np.array(excess)).item()
         if excess < SLACK or length < 2 * SHORTEST_STEP:
             state = trial
-        else:  # The next try must not be stretched to the end again.
-            share = min(share, LAST_SHARE * 0.9)
+            pace.accept(allowed, left)
+        else:
+            pace.refuse(allowed, left)
     return space.project(state.x.reshape(x0.shape)).to(x0.dtype)
+
+
+@dataclass
+class _Pace:
+    """Chooses the length of each step, as a ``share`` of the time left."""
+
+    share: float = FIRST_STEP
+    #: The share that the error of the step before would have allowed.
+    allowed_before: float | None = None
+    #: The longest last step that is worth trying.
+    longest_last: float = 1.0
+
+    def length(self, left: float) -> float:
+        if (self.share >= LAST_SHARE and left <= self.longest_last) or left < 2 * SHORTEST_STEP:
+            return left
+        return max(min(self.share, LONGEST_SHARE) * left, SHORTEST_STEP)
+
+    def accept(self, allowed: float, left: float) -> None:
+        """A step from ``left`` was kept, and its error would have ``allowed`` this length."""
+        share = allowed / left
+        trend = share / (self.allowed_before or share)
+        self.share = share * min(max(trend, 1 / MOST_TREND), MOST_TREND)
+        self.allowed_before = share if left < 1 else None  # Euler's first step says little about the later ones.
+
+    def refuse(self, allowed: float, left: float) -> None:
+        """The same for a step that must be taken again."""
+        self.share = allowed / left
+        self.longest_last = min(self.longest_last, allowed)
+
+
+def _aim(noise: float) -> float:
+    return min(AIM * noise**POWER, MOST_AIM * noise)
+
+
+def _clock(length: float) -> Clock:
+    """Each halving of the noise brings new detail, so a velocity is smoother in its logarithm than in time."""
+    return lambda t: np.log(1 - t + CLOCK_MARGIN * length)

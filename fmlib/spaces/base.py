@@ -22,6 +22,11 @@ class Space(ABC):
         """How many numbers a network predicts for each coordinate: one, for its velocity."""
         return 1
 
+    @property
+    def token_by_token(self) -> bool:
+        """Whether a network gives each coordinate activations of its own, rather than reading a point as one row."""
+        return False
+
     @abstractmethod
     def source(self, shape: tuple[int, ...]) -> Sampler:
         """The default source, for points of this shape."""

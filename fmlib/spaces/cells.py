@@ -63,6 +63,11 @@ class Cells(Tokens):
         object.__setattr__(self, "vocabularies", vocabularies)
         object.__setattr__(self, "rare_pairs", rare_pairs)
 
+    @property
+    def token_by_token(self) -> bool:
+        """A table's network reads a row at once."""
+        return False
+
     def embed(self, x: Tensor) -> Tensor:
         """Each token's position in its vocabulary, at about unit scale."""
         sizes = torch.tensor([len(each.counts) for each in self.vocabularies], device=x.device)

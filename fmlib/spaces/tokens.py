@@ -106,6 +106,11 @@ class Tokens(Space):
         """A logit for each value that a token's data may have."""
         return self.vocab_size
 
+    @property
+    def token_by_token(self) -> bool:
+        """It does."""
+        return True
+
     def source(self, shape: tuple[int, ...]) -> "TokenSource":
         """All masks, or uniform tokens."""
         return TokenSource(self, tuple(shape))
