@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 from torch import Tensor
@@ -20,7 +21,8 @@ from torch.distributions import MultivariateNormal
 
 import fmlib as fm
 from benchmarks.simulators import TASKS, Task
-from benchmarks.timing import Row, duration, timed
+from benchmarks.timing import Row, clock, duration, timed
+from fmlib.api.learning import Progress
 
 SIMULATIONS = 10_000
 #: Each observation has this many reference samples, and a method draws as many.
@@ -32,8 +34,9 @@ TARGETS = {"two_moons": 0.54, "gaussian_mixture": 0.54, "gaussian_linear": 0.52,
 PEERS = ("NPE", "FMPE")
 #: ``fit`` must reach the peers' scores this many times sooner than the quicker of them.
 SPEED_UP = 5
-#: If the default takes longer than that, a hurried ``fit`` gets the steps that fill this share of the time allowed.
-HURRY = 0.8
+#: ``fit`` must beat the first Gaussian, which learns from the same simulations. The second knows the answer.
+FITTED = "fitted Gaussian"
+TOLD = "Gaussian with the exact moments"
 
 #: Draws ``POINTS`` samples for the observation with a given number.
 Posterior: TypeAlias = Callable[[int], Tensor]
@@ -93,10 +96,10 @@ def rows(
 def misses(task: str, results: Mapping[str, Result]) -> Iterator[str]:
     """The targets that ``fit`` has missed. Two methods are compared on the observations that scored both."""
     default = results["fit"]
-    hurried = results.get("hurried fit", default)
+    hurried = results.get("fit, stopped early", default)
     if mean(default.scores) > TARGETS.get(task, 1):
         yield f"fit scores above {TARGETS[task]}"
-    for rival in (name for name in ("Gaussian", *PEERS) if name in results):
+    for rival in (name for name in (FITTED, *PEERS) if name in results):
         seconds, scores = results[rival]
         if mean(default.scores[: len(scores)]) > mean(scores):
             yield f"fit scores above {rival}"
@@ -113,16 +116,17 @@ def _results(task: Task, peers: Sequence[str], effort: Effort) -> dict[str, Resu
     def posterior_of(flow: fm.Flow) -> Posterior:
         return lambda number: flow.sample(POINTS, labels=task.observation(number))
 
-    seconds, flow = _trained(_fit, task)
+    of_peers = {peer: scored(*_trained(partial(_train_sbi, peer), task)) for peer in peers}
+    allowed = min((result.seconds for result in of_peers.values()), default=math.inf) / SPEED_UP
+    seconds, (flow, stages) = _trained(_fit, task)
     results = {"fit": scored(seconds, posterior_of(flow), effort.observations)}
-    results |= {peer: scored(*_trained(partial(_train_sbi, peer), task)) for peer in peers}
-    allowed = min((results[peer].seconds for peer in peers), default=math.inf) / SPEED_UP
     if seconds > allowed:
-        steps = math.ceil(HURRY * flow.history.steps * allowed / seconds)
-        seconds, flow = _trained(partial(_fit, steps=steps), task)
-        results["hurried fit"] = scored(seconds, posterior_of(flow))
+        seconds = max((each for each in stages if each <= allowed), default=min(stages))
+        results["fit, stopped early"] = scored(seconds, posterior_of(stages[seconds]))
+    results |= of_peers
     if task.name not in TARGETS:
-        results["Gaussian"] = scored(0, lambda number: _draw_gaussian(task.reference(number)))
+        results[FITTED] = scored(*_trained(_regress, task))
+        results[TOLD] = scored(0, lambda number: _draw_gaussian(task.reference(number)))
     return results
 
 
@@ -133,8 +137,27 @@ def _trained(train: Callable[[Task, Tensor, Tensor], Any], task: Task) -> tuple[
     return timed(partial(train, task, theta, task.simulate(theta)))
 
 
-def _fit(task: Task, theta: Tensor, x: Tensor, steps: int | None = None) -> fm.Flow:
-    return fm.fit(theta, labels=x, bounds=task.bounds, steps=steps)
+def _fit(task: Task, theta: Tensor, x: Tensor) -> tuple[fm.Flow, dict[float, fm.Flow]]:
+    """The flow, and by their seconds those that it would have returned if its callback had stopped it."""
+    stages = {}
+    start = clock()
+
+    def keep(_step: int, progress: Progress) -> None:
+        stages[clock() - start] = progress.flow
+
+    return fm.fit(theta, labels=x, bounds=task.bounds, callback=keep), stages
+
+
+def _regress(task: Task, theta: Tensor, x: Tensor) -> Posterior:
+    """The Gaussian of the simulations' mean and covariance, given the observation."""
+    regression = LinearRegression().fit(x.flatten(1), theta)
+    errors = theta - torch.from_numpy(regression.predict(x.flatten(1)))
+
+    def posterior(number: int) -> Tensor:
+        mean = torch.from_numpy(regression.predict(task.observation(number).reshape(1, -1))[0])
+        return MultivariateNormal(mean, errors.T.cov()).sample((POINTS,))
+
+    return posterior
 
 
 def _draw_gaussian(reference: Tensor) -> Tensor:

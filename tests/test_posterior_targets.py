@@ -6,10 +6,10 @@ from benchmarks.posteriors import Result, misses
 
 PASSING = {
     "fit": Result(30, [0.51, 0.56]),
-    "hurried fit": Result(9, [0.55]),
+    "fit, stopped early": Result(9, [0.55]),
     "NPE": Result(50, [0.6]),
     "FMPE": Result(80, [0.7]),
-    "Gaussian": Result(0, [0.52]),
+    "fitted Gaussian": Result(0, [0.52]),
 }
 
 
@@ -18,7 +18,7 @@ PASSING = {
     [
         ({}, []),
         ({"fit": Result(30, [0.51, 0.6])}, ["fit scores above 0.54"]),
-        ({"Gaussian": Result(0, [0.5])}, ["fit scores above Gaussian"]),
+        ({"fitted Gaussian": Result(0, [0.5])}, ["fit scores above fitted Gaussian"]),
         ({"NPE": Result(40, [0.6])}, ["fit does not reach NPE's score 5 times sooner"]),
         ({"FMPE": Result(80, [0.54])}, ["fit does not reach FMPE's score 5 times sooner"]),
         ({"NPE": Result(50, [0.5])}, ["fit scores above NPE", "fit does not reach NPE's score 5 times sooner"]),

@@ -26,7 +26,7 @@ class Checkpoint:
     it is repeated, from the random state that the run first started with.
     """
 
-    def __init__(self, file: str | os.PathLike[str] | None) -> None:
+    def __init__(self, file: str | os.PathLike[str] | None, *, open_ended: bool = False) -> None:
         self.file = None if file is None else Path(file)
         self.saved = read_training(self.file) if self.file is not None and self.file.exists() else None
         if not parallel.agree(self.saved is None):
@@ -36,6 +36,8 @@ class Checkpoint:
         self.identity: Identity | None = None
         #: Whether this is the second run of its call, which has normal scores in its schema.
         self.normal_scores = self.saved is not None and self.saved["normal_scores"]
+        #: Whether the run began without ``steps``. If it is given some later, it keeps the pace that it began with.
+        self.open_ended = open_ended if self.saved is None else self.saved.get("open_ended", False)
         self.written = time.monotonic()
 
     def begin_normal_scores(self) -> None:
@@ -110,6 +112,7 @@ class Checkpoint:
         state |= {
             "origin": self.origin,
             "normal_scores": self.normal_scores,
+            "open_ended": self.open_ended,
             "steps": training.settings.steps,
             "digest": None,
         }

@@ -117,7 +117,7 @@ def fit(
         _require_same_kind_of_pairs(init, coupling, source)
     device = _choose_device(device, data, init)
     parallel.join(device)
-    file = Checkpoint(checkpoint)
+    file = Checkpoint(checkpoint, open_ended=steps is None)
 
     with torch.device("cpu"):  # The data stays on the CPU, whatever torch's default device is.
         given = Data.read_new(data, labels, kinds) if init is None else Data.read_like(data, labels, init.schema)
@@ -142,6 +142,7 @@ def fit(
                 times=times,
                 coupling=COUPLINGS[coupling] if isinstance(coupling, str) else coupling,
             ),
+            free_pace=file.open_ended and batch_size is None and lr is None,
             device=device,
         )
         if init is not None:

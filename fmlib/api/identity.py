@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fmlib.model import Model, recipe
+from fmlib.model import Model
 from fmlib.model.encoders import SummaryEncoder
 from fmlib.model.model import Examples
 from fmlib.schema import Schema
@@ -46,8 +46,6 @@ class Identity:
             classes,
             parallel.size(),
         ]
-        if recipe.rotates_gradients(model):
-            self._description.append("Soap")
         held_out = () if settings.validation is None else settings.validation.rows
         self._tensors = [tensor for tensor in (given, *rows, *held_out, *pilot, t) if tensor is not None]
         self._pairs = Pairs(*(None if part is None else part[: len(t)] for part in pilot))  # type: ignore[arg-type]

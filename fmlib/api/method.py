@@ -27,7 +27,10 @@ from fmlib.training.streams import Rows, Table
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    """The arguments of :func:`fmlib.fit` with these names. ``source`` is a sampler, or None for the space's own."""
+    """The arguments of :func:`fmlib.fit` with these names. ``source`` is a sampler, or None for the space's own.
+
+    With ``free_pace``, the user has left the steps, the batch size and the learning rate to the recipe.
+    """
 
     space: Space
     path: AffinePath
@@ -37,6 +40,7 @@ class Method:
     encoder: nn.Module | None = None
     independent: bool
     settings: Settings
+    free_pace: bool
     device: torch.device
 
     def continuing(self, flow: Flow) -> "Method":
@@ -94,10 +98,17 @@ class Method:
             else:
                 net = objective.network(problem, pilot.x0, pilot.x1) if self.net is None else copy.deepcopy(self.net)
             model = Model(net, problem, objective, encoder)
-            identity = Identity(data.numbers.kept, rows, pilot, schema, model, self.settings)
-        times = recipe.times(problem, net) if self.settings.times is None else self.settings.times
-        settings = replace(self.settings, times=times)
-        return Batches(model.to(self.device), stream, settings), identity
+            settings = self._paced(model)
+            identity = Identity(data.numbers.kept, rows, pilot, schema, model, settings)
+        times = recipe.times(problem, net) if settings.times is None else settings.times
+        return Batches(model.to(self.device), stream, replace(settings, times=times)), identity
+
+    def _paced(self, model: Model) -> Settings:
+        """Rotated gradients soon learn the rows by heart, so they are only for a run that held-out rows may stop."""
+        if not (self.free_pace and self.net is None and recipe.gains_from_rotation(model.problem, model.net)):
+            return self.settings
+        lr = recipe.ROTATED_RATE * recipe.learning_rate(model)
+        return replace(self.settings, rotate_gradients=True, batch_size=recipe.ROTATED_BATCH_SIZE, lr=lr)
 
     def _encoder(self, labels: Labels | None, codes: Tensor | None, *, regression: bool) -> LabelEncoder | None:
         """What turns the ``codes`` of the ``labels`` into the network's condition."""

@@ -38,6 +38,9 @@ LATENESS = 1.5
 #: A table with more rows than this supports finer detail, which takes its shape later.
 MANY_ROWS = 5000
 LATENESS_OF_MANY_ROWS = 3.0
+#: Where the gradients are rotated, a batch has this many rows, and the learning rate is this many times Adam's.
+ROTATED_BATCH_SIZE = 512
+ROTATED_RATE = 1.8
 
 # Images.
 
@@ -122,8 +125,6 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     steps = 1500 if problem.dim <= 2 else 3000 if problem.dim <= 32 else 5000
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
-    if isinstance(net, RegressionSkip):  # Its gradients are rotated, so that each step does the work of two.
-        steps = 2000
     if isinstance(problem.space, Cells):  # Its batches are larger, and each row teaches several conditionals.
         steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 800
     if isinstance(net, PatternSkip) and problem.rows <= FEW_IMAGES:
@@ -152,21 +153,29 @@ def count_weights(net: nn.Module) -> int:
     return sum(weight.numel() for weight in net.parameters())
 
 
-def rotates_gradients(net: nn.Module) -> bool:
-    """Whether ``net`` trains with :class:`~fmlib.training.soap.Soap`, whose steps cost more and gain much more."""
-    return _corrects_regression(net)
+def gains_from_rotation(problem: Problem, net: nn.Module) -> bool:
+    """Whether :class:`~fmlib.training.soap.Soap` suits ``net``. It would learn fewer rows by heart, and no better."""
+    return isinstance(net, RegressionSkip) and len(problem.shape) == 1 and problem.rows > MANY_ROWS
+
+
+def rotated_steps(steps: int) -> int:
+    """A rotated step has twice the rows and is better aimed, so half of the ``steps`` are enough."""
+    return math.ceil(steps / 2 / MEASURE_EVERY) * MEASURE_EVERY
 
 
 def learning_rate(net: nn.Module) -> float:
     """0.01 for a network of up to 20,000 weights, and less for a larger one, whose steps change its output more.
 
     A gated MLP gains from the full rate at ten times that size, and a U-Net at three times.
+    Residual blocks need less, and do worse with more.
     """
     if any(isinstance(part, TableNet) for part in net.modules()):  # Large vocabularies need no lower rate.
         return 8e-3
     gated = any(isinstance(part, MLP) and part.gated for part in net.modules())
     convolutional = any(isinstance(part, PatternSkip) for part in net.modules())
-    full_rate_weights = 200_000 if gated else 60_000 if convolutional else 20_000
+    full_rate_weights = (
+        200_000 if gated else 60_000 if convolutional else 7_000 if _corrects_regression(net) else 20_000
+    )
     return 1e-2 * math.sqrt(full_rate_weights / max(count_weights(net), full_rate_weights))
 
 

@@ -17,7 +17,7 @@ NUDGE = 1e-3
 STIFFNESS = 20.0
 #: More rows can teach a sharper edge. The map is stiffened, up to the limit, until each bend holds about this many.
 BENT_ROWS = 200
-MAX_STIFFNESS = 25.0
+MAX_STIFFNESS = 50.0
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Settings:
         validation: the user's own held-out rows.
         hide_labels: whether a share of the labels is hidden at random.
         decay_weights: whether the recipe's weight decay applies. It would erase what a trained network knows.
+        rotate_gradients: whether the optimiser is :class:`~fmlib.training.soap.Soap`, and not plain Adam.
     """
 
     steps: int | None
@@ -39,6 +40,7 @@ class Settings:
     validation: Table | None = field(default=None, repr=False)
     hide_labels: bool = True
     decay_weights: bool = field(default=True, repr=False)
+    rotate_gradients: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         require_count("batch_size", self.batch_size)

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from fmlib.model import recipe
 from fmlib.model.model import Examples, Model
 from fmlib.training import parallel
+from fmlib.training.adam import Adam
 from fmlib.training.batches import Batches, Settings
 from fmlib.training.history import History, still_improving
 from fmlib.training.run import Run
+from fmlib.training.soap import Soap
 from fmlib.training.stopping import EarlyStopping
 from fmlib.training.streams import Split, Stream
 
@@ -34,7 +36,8 @@ class Training:
         self.settings = settings
         self.lr = recipe.learning_rate(model) if settings.lr is None else settings.lr
         self.weight_decay = recipe.weight_decay(model.problem) if settings.decay_weights else 0.0
-        steps = settings.steps or recipe.max_steps(model.problem, model.net)
+        cap = recipe.max_steps(model.problem, model.net)
+        steps = settings.steps or (recipe.rotated_steps(cap) if settings.rotate_gradients else cap)
         small = model.problem.rows <= recipe.FEW_ROWS and recipe.count_weights(model) <= recipe.FEW_WEIGHTS
         # In a small table of a few common rows, a fold that lacks one of them would only say that learning is harmful.
         hold_out = settings.steps is None and not (small and data.repetitive)
@@ -49,7 +52,9 @@ class Training:
         if splits and not with_trials:
             data = splits[0].training
             stopping = EarlyStopping(model, Batches(model, splits[0].held_out, settings).fixed())
-        self.run = Run(model, Batches(model, data, settings).block, steps, self.lr, stopping, self.weight_decay)
+        draw_block = Batches(model, data, settings).block
+        optimiser = Soap if settings.rotate_gradients else Adam
+        self.run = Run(model, draw_block, steps, self.lr, stopping, self.weight_decay, optimiser)
 
         parallel.separate_random_states()
         self.data.restart()

@@ -13,7 +13,6 @@ from fmlib.model import recipe
 from fmlib.training import parallel
 from fmlib.training.adam import Adam
 from fmlib.training.loop import train
-from fmlib.training.soap import Soap
 from fmlib.training.stopping import EarlyStopping
 
 
@@ -27,6 +26,7 @@ class Run:
         lr: the peak learning rate.
         stopping: if given, it may end the run early, and it keeps the best weights.
         weight_decay: as in AdamW.
+        optimiser: its class.
     """
 
     def __init__(
@@ -37,13 +37,13 @@ class Run:
         lr: float,
         stopping: EarlyStopping | None = None,
         weight_decay: float = 0.0,
+        optimiser: type[Adam] = Adam,
     ) -> None:
         self.model = model
         self.draw_block = draw_block
         self.steps = steps
         self.lr = lr
         self.stopping = stopping
-        optimiser = Soap if recipe.rotates_gradients(model) else Adam
         self.optimiser = optimiser(model.parameters(), lr, weight_decay)
         self.losses: list[float] = []
         self._shared = parallel.share(model)
