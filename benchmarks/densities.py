@@ -61,8 +61,10 @@ def _tables() -> Iterator[tuple[str, pd.DataFrame]]:
     yield "diamonds", plotnine_table("diamonds").select_dtypes("number").sample(10_000, random_state=0)
     yield "diabetes", pd.DataFrame(datasets.load_diabetes(scaled=False).data).drop(columns=1)
     yield "txhousing", plotnine_table("txhousing").loc[:, "sales":"date"].dropna()
+    yield "mpg", plotnine_table("mpg").select_dtypes("number").drop(columns="year")
     yield "held out: economics", plotnine_table("economics").drop(columns="date")
-    yield "held out: mpg", plotnine_table("mpg").select_dtypes("number").drop(columns="year")
+    yield "held out: iris", pd.DataFrame(datasets.load_iris().data)
+    yield "held out: midwest", plotnine_table("midwest")[["popdensity", "perchsd", "percollege", "percbelowpoverty"]]
 
 
 def _dequantised(table: pd.DataFrame) -> Tensor:

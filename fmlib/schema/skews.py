@@ -17,6 +17,10 @@ from fmlib.schema.tails import Tails
 #: A network learns the shapes of fewer columns than this by itself. Fewer rows cannot show them.
 MIN_COLUMNS = 5
 MIN_ROWS = 100
+#: From up to this many rows it learns little before it learns them by heart, so fewer columns and less gain will do.
+FEW_ROWS = 600
+MIN_COLUMNS_OF_FEW_ROWS = 4
+MIN_GAIN_OF_FEW_ROWS = 0.07
 #: The maps are chosen on at most this many rows, and a map of the tails on this many quantiles.
 MAX_ROWS = 4096
 QUANTILES = 200
@@ -34,6 +38,14 @@ ROWS_PER_BIN = 15
 #: The centres that are tried, as quantiles, and the widths, in standard deviations.
 CENTRES = [0.0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1.0]
 WIDTHS = [0.03, 0.1, 0.3, 1.0, 3.0]
+
+
+def needed_gain(rows: int, columns: int) -> float:
+    """The nats a row that the maps of a table of this size must gain. It is infinite if the table gets none."""
+    few = rows <= FEW_ROWS
+    if rows < MIN_ROWS or columns < (MIN_COLUMNS_OF_FEW_ROWS if few else MIN_COLUMNS):
+        return math.inf
+    return columns * (MIN_GAIN_OF_FEW_ROWS if few else MIN_GAIN_OF_TABLE)
 
 
 def unskewing_maps(table: Tensor, eligible: Tensor) -> list[Warp]:

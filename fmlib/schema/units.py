@@ -187,8 +187,8 @@ class Standardised(Units):
 
     def unskewed(self, x: Tensor) -> "Standardised":
         """These units of the table ``x`` or, if a Gaussian then fits it much better, ones without its skews."""
-        columns = int(self.kept.sum())
-        if columns < skews.MIN_COLUMNS or len(x) < skews.MIN_ROWS or self._has_exact_relation():
+        needed_gain = skews.needed_gain(len(x), int(self.kept.sum()))
+        if needed_gain == math.inf or self._has_exact_relation():
             return self
         table = _table(x)
         some = table[:: math.ceil(len(table) / skews.MAX_ROWS)]
@@ -199,7 +199,7 @@ class Standardised(Units):
         unskewed = replace(self, scale=scale, mixing=_mixing(scale, table))
         # Both units whiten the table, so under a Gaussian only their volumes differ.
         gain = (self.log_volume(some) - unskewed.log_volume(some)).mean()
-        return unskewed if gain > skews.MIN_GAIN_OF_TABLE * columns else self
+        return unskewed if gain > needed_gain else self
 
     def observed(self, cells: Tensor) -> tuple[Tensor, Tensor | None]:
         """In a whitened table, column ``j`` is ``z @ mixing[:, j]``, so its value fixes a direction and not an axis."""

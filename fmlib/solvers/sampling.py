@@ -18,6 +18,10 @@ AIM = 0.0105
 POWER = 2 / 3
 #: It never aims at more than this share of the noise, so that it finds the very narrowest modes too.
 MOST_AIM = 0.08
+#: The rows' errors are averaged in this power. No later step would find a rare narrow mode that the last one has
+#: jumped over, so that one looks harder at the worst rows.
+NORM = 2
+LAST_NORM = 8
 ORDER = 3
 FIRST_STEP = 0.15
 #: A step covers at most this share of the time left. A narrow mode shows in the error only when it is nearly reached,
@@ -38,7 +42,7 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
 
     Later steps squeeze an error together with the noise, of which about ``1 - t`` is left. So the error that is allowed
     shrinks with that, and so do the steps, until the data's finest detail is resolved. The error is that of the worst
-    coordinate, as a root mean square over the rows: it bounds the change in a distribution, and not in each row.
+    coordinate, averaged over the rows: it bounds the change in a distribution, and not in each row.
     """
     if not x0.numel():
         return x0
@@ -52,7 +56,7 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
     while left := 1 - state.now.item():
         length = pace.length(left)
         trial, errors = state.step(of_rows, 1 - np.array([left - length]), _clock(length))
-        error = errors.square().mean(0).max().sqrt().item()
+        error = _size(errors, NORM if length < left else LAST_NORM)
         if not math.isfinite(error):
             raise FloatingPointError(STUCK)
         excess = error / _aim(left - length / 2)
@@ -91,6 +95,11 @@ class _Pace:
         """The same for a step that must be taken again."""
         self.share = allowed / left
         self.longest_last = min(self.longest_last, allowed)
+
+
+def _size(errors: Tensor, norm: int) -> float:
+    """The worst coordinate's mean error over the rows. In float32 a high power would underflow."""
+    return errors.cpu().double().pow(norm).mean(0).max().item() ** (1 / norm)
 
 
 def _aim(noise: float) -> float:

@@ -108,7 +108,7 @@ class Tokens(Space):
 
     @property
     def token_by_token(self) -> bool:
-        """It does."""
+        """Each token is embedded by itself."""
         return True
 
     def source(self, shape: tuple[int, ...]) -> "TokenSource":

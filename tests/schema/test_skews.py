@@ -38,6 +38,14 @@ def test_gaussians_and_clusters_keep_linear_scales():
     assert not untrained(corners).units.curved
 
 
+def test_few_rows_are_unskewed_for_less_gain():
+    """A lognormal column of log-variance 0.3 loses 0.22 nat under a Gaussian. Many rows teach a network that."""
+    truth = TransformedDistribution(correlated(4, 0.0), ExpTransform())
+    train, test = truth.sample((500,)), truth.sample((2000,))
+    assert (truth.log_prob(test) - untrained(train).log_prob(test)).mean() < 4 * 0.22 / 2
+    assert not untrained(truth.sample((2000,))).units.curved
+
+
 def test_a_total_stays_the_sum_of_skewed_columns():
     parts = correlated(40, 0.95, variance=0.1).sample((1000,)).exp()
     samples = untrained(torch.cat([parts, parts.sum(1, keepdim=True)], 1)).sample(200)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, stats
 from torch.testing import assert_close
 
 import fmlib as fm
@@ -23,6 +23,7 @@ TARGETS = {
     "sharp": fm.datasets.ring(5, radius=1.4, std=0.001),
     "a rare sharp mode": fm.GaussianMixture([[-0.3, 0.0], [2.5, 0.0]], [0.6, 0.01], [9, 1]),
     "16 dimensions": fm.GaussianMixture(torch.eye(16)[:4] * 3, 0.2),
+    "narrow in 16 dimensions": fm.GaussianMixture(torch.ones(1, 16), 0.05),
 }
 
 
@@ -36,6 +37,53 @@ def test_a_step_is_exact_for_a_cubic_in_time(lengths, coefficients):
         state, _ = state.step(field, state.now + length)
     integral = cubic.integ()(state.now) - cubic.integ()(before.now)
     assert (state.x - before.x).item() == pytest.approx(integral.item(), abs=1e-9)
+
+
+def test_a_step_integrates_a_polynomial_in_its_clock():
+    clock = lambda t: np.log(2 - t)
+    field = lambda x, t: (2 - t[:, None]).log() ** 3
+    state = Adams.start(field, torch.zeros(1, 1, dtype=torch.float64), np.zeros(1), 3)
+    for end in (0.3, 0.6, 0.8, 1.0):
+        before = state
+        state, _ = state.step(field, np.array([end]), clock)
+    integral, _ = integrate.quad(lambda t: clock(t) ** 3, 0.8, 1.0)
+    assert (state.x - before.x).item() == pytest.approx(integral, abs=1e-7)  # Without the clock it is off by 4e-5.
+
+
+def gaussian_field(mean, std):
+    """The flow to a Gaussian, which carries ``x0`` to ``mean + std * x0``. Each row may have its own."""
+
+    def field(x, t):
+        t = t[:, None]
+        return mean + (x - t * mean) * (t * std**2 - (1 - t)) / (t**2 * std**2 + (1 - t) ** 2)
+
+    return field
+
+
+def test_a_mode_of_any_width_keeps_it():
+    """Two samples of N points measure the ratio of their widths to within ``1 / sqrt(N)``, which is 1%."""
+    x0 = torch.ones(1, 1, dtype=torch.float64)
+    for std in np.geomspace(1e-4, 2, 60):
+        assert carry_noise(gaussian_field(0.0, std), x0, fm.Euclidean()).item() == pytest.approx(std, rel=N**-0.5)
+
+
+def test_each_condition_keeps_its_own_mean_and_width():
+    """Three standard errors of a two-sample test, for each of three labels that share a batch."""
+    x0 = torch.randn(3000, 2)
+    mean = torch.tensor([-2.0, 0.0, 1.0]).repeat_interleave(1000)[:, None]
+    std = torch.tensor([0.003, 1.0, 0.05]).repeat_interleave(1000)[:, None]
+    z = (carry_noise(gaussian_field(mean, std), x0, fm.Euclidean()) - mean) / std
+    for found, exact in zip(z.split(1000), x0.split(1000), strict=True):
+        assert (found - exact).mean(0).abs().max() < 3 * (2 / N) ** 0.5
+        assert (found.std(0) / exact.std(0) - 1).abs().max() < 3 * N**-0.5
+
+
+@pytest.mark.parametrize("std", [0.001, 0.003, 0.01])
+def test_a_narrow_condition_of_one_row_in_a_hundred_keeps_its_width(std):
+    """A hundred of N points measure a ratio of widths to within 10%."""
+    stds = torch.tensor([std] + [1.0] * 99)[:, None]
+    x1 = carry_noise(gaussian_field(0.0, stds), torch.ones(100, 1), fm.Euclidean())
+    assert x1[0].item() == pytest.approx(std, rel=0.1)
 
 
 def least_p_value(x, target):
@@ -61,8 +109,9 @@ def test_other_paths(path):
     assert least_p_value(x1, target) > 1e-4
 
 
-def test_it_takes_few_calls():
-    field = fm.exact_velocity(TARGETS["eight modes"], PATH)
+@pytest.mark.parametrize("std", [0.1, 0.01])
+def test_it_takes_few_calls(std):
+    field = fm.exact_velocity(fm.datasets.ring(8, radius=1.4, std=std), PATH)
     calls = []
     carry_noise(lambda x, t: calls.append(t) or field(x, t), torch.randn(500, 2), fm.Euclidean())
     assert len(calls) <= 24
@@ -104,12 +153,7 @@ def test_a_score_does_not_depend_on_the_other_rows():
 def test_rows_keep_their_own_fields_as_others_leave():
     stds = torch.logspace(-1.5, 0.5, 30)[:, None]
     x = stds * torch.randn(30, 3)
-
-    def field_for(index):
-        """The flow to a Gaussian of each row's own spread."""
-        variance = stds[index].square()
-        return lambda x, t: x * (t[:, None] * (variance + 1) - 1) / (t[:, None] ** 2 * variance + (1 - t[:, None]) ** 2)
-
+    field_for = lambda index: gaussian_field(0.0, stds[index])
     source = fm.Gaussian(torch.zeros(3), 1.0)
     for probes in (None, 1):  # The Jacobian is diagonal, so one probe is exact.
         values = score_rows(field_for, x, source, fm.Euclidean(), probes)
