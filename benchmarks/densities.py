@@ -48,6 +48,7 @@ def rows() -> Iterator[Row]:
             name = f"{case}, {len(train):,} × {x.shape[1]}: {steps} steps"
             row = compare(name, peer.__name__, [ours], [finish.seconds], f"{score:.2f}, {finish.score:.2f}", 4, 10)
             yield row | {
+                "`fit` of one step": duration(timed(partial(fm.fit, train, steps=1))[0]),
                 "`fit` with no options": f"{values.mean():.2f} in {duration(seconds)}",
                 "The peer's `log_prob` is faster by": f"{scoring_seconds / finish.scoring_seconds:.0f}×",
             }

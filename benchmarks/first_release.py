@@ -14,9 +14,12 @@ from torch import Tensor
 import fmlib as fm
 from benchmarks.checkout import process_at
 from benchmarks.targets import clusters, unseen
-from benchmarks.timing import Row, compare, timed
+from benchmarks.timing import Row, compare, duration, timed
 
 COMMIT = "b5269b2"
+#: So few rows cost little but the overhead of the steps, which a second thread cannot share.
+FEW = 20
+FIXED = f"The time for {FEW} rows"
 
 
 def rows() -> Iterator[Row]:
@@ -41,7 +44,9 @@ def _log_prob(case: str, target: fm.GaussianMixture, old: Executor, file: Path) 
     quality = ", ".join(
         f"mean error {error.mean():.4f} ({(error < 0.01).double().mean():.1%} < 0.01)" for error in errors
     )
-    return compare(f"`log_prob` of 2,000 rows, {case}", COMMIT, ours, theirs, quality, 4, 10)
+    fixed = [_score(file, x[:FEW])[0], old.submit(_score, file, x[:FEW]).result()[0]]
+    row = compare(f"`log_prob` of 2,000 rows, {case}", COMMIT, ours, theirs, quality, 4, 10)
+    return row | {FIXED: ", ".join(map(duration, fixed))}
 
 
 def _fit_and_save(data: Tensor, file: Path) -> None:
@@ -59,7 +64,9 @@ def _sample_table(table: pd.DataFrame, old: Executor) -> Row:
     flow = fm.fit(table, steps=20)
     ours = [_warm(lambda n: flow.to_frame(flow.sample(n)), len(table))[0] for _ in range(3)]
     theirs = [old.submit(_sample_coded, table).result()] * 3
-    return compare(f"{len(table):,} samples of Adult", COMMIT, ours, theirs, "see the job `tables`", 8, 20)
+    return compare(f"{len(table):,} samples of Adult", COMMIT, ours, theirs, "see the job `tables`", 8, 20) | {
+        FIXED: ""
+    }
 
 
 def _sample_coded(table: pd.DataFrame) -> float:

@@ -26,7 +26,7 @@ ORDER = 3
 FIRST_STEP = 0.15
 #: A step covers at most this share of the time left. A narrow mode shows in the error only when it is nearly reached,
 #: and longer steps towards it would leave it a few per cent too wide.
-LONGEST_SHARE = 0.35
+LONGEST_SHARE = 0.38
 #: A step whose error would let it cover this share is stretched to the end.
 LAST_SHARE = 0.55
 #: The share is expected to go on changing as it just did, by at most this factor. Otherwise it lags behind the field.
