@@ -28,7 +28,7 @@ FIRST_STEP = 0.15
 #: and longer steps towards it would leave it a few per cent too wide.
 LONGEST_SHARE = 0.38
 #: A step whose error would let it cover this share is stretched to the end.
-LAST_SHARE = 0.55
+LAST_SHARE = 0.7
 #: The share is expected to go on changing as it just did, by at most this factor. Otherwise it lags behind the field.
 MOST_TREND = 1.3
 #: The clock of a step would stop this many of its lengths after time 1.
