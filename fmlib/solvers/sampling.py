@@ -65,7 +65,7 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
             state = trial
             pace.accept(allowed, left)
         else:
-            pace.refuse(allowed, left)
+            pace.refuse(allowed, left, last=length == left)
     return space.project(state.x.reshape(x0.shape)).to(x0.dtype)
 
 
@@ -91,10 +91,11 @@ class _Pace:
         self.share = share * min(max(trend, 1 / MOST_TREND), MOST_TREND)
         self.allowed_before = share if left < 1 else None  # Euler's first step says little about the later ones.
 
-    def refuse(self, allowed: float, left: float) -> None:
+    def refuse(self, allowed: float, left: float, *, last: bool) -> None:
         """The same for a step that must be taken again."""
         self.share = allowed / left
-        self.longest_last = min(self.longest_last, allowed)
+        if last:
+            self.longest_last = allowed
 
 
 def _size(errors: Tensor, norm: int) -> float:
