@@ -66,9 +66,10 @@ class Checkpoint:
             if (steps is None and self.saved["steps"] is not None) or (steps is not None and steps < taken):
                 raise self._another_run(f"steps={self.saved['steps']}, of which {taken} are taken")
             training.load_state_dict(self.saved)
-            if not math.isclose(
-                self.identity.probe(training.best()[0]), self.saved["probe"], rel_tol=1e-3, abs_tol=1e-5
-            ):
+            probed, _ = training.best()
+            if stopping := self.saved["run"]["stopping"]:  # A run that is now given steps keeps no best weights.
+                probed.load_state_dict(stopping["best"])
+            if not math.isclose(self.identity.probe(probed), self.saved["probe"], rel_tol=1e-3, abs_tol=1e-5):
                 raise self._another_run("a network, path or objective that computes something else")
         if self.file is not None and not (self.saved is not None and training.finished):
             self._write(self.file, schema, training)

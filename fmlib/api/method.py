@@ -107,6 +107,8 @@ class Method:
         """Rotated gradients soon learn the rows by heart, so they are only for a run that held-out rows may stop."""
         if not (self.free_pace and self.net is None and recipe.gains_from_rotation(model.problem, model.net)):
             return self.settings
+        if len(model.problem.shape) > 1:
+            return replace(self.settings, rotate_gradients=True)
         lr = recipe.ROTATED_RATE * recipe.learning_rate(model)
         return replace(self.settings, rotate_gradients=True, batch_size=recipe.ROTATED_BATCH_SIZE, lr=lr)
 

@@ -38,7 +38,9 @@ LATENESS = 1.5
 #: A table with more rows than this supports finer detail, which takes its shape later.
 MANY_ROWS = 5000
 LATENESS_OF_MANY_ROWS = 3.0
-#: Where the gradients are rotated, a batch has this many rows, and the learning rate is this many times Adam's.
+#: A sequence teaches the network at each of its moments, so fewer of them count as many.
+MANY_SEQUENCES = 2500
+#: Where a table's gradients are rotated, a batch has this many rows, and the learning rate is this many times Adam's.
 ROTATED_BATCH_SIZE = 512
 ROTATED_RATE = 1.8
 
@@ -135,12 +137,14 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     return round(steps * min(max(factor, 1), 8) / MEASURE_EVERY) * MEASURE_EVERY
 
 
-def last_step(best_step: int, net: nn.Module) -> float:
-    """Training stops at this step, unless the held-out loss has fallen again by then.
+def min_steps(net: nn.Module) -> int:
+    """A regression is a good start, and the noise of the first steps hides what its correction gains."""
+    return 800 if _corrects_regression(net) else 0
 
-    A regression is a good start, and the noise of the first steps hides what its correction gains, so that gets longer.
-    """
-    return max(1.5 * best_step + 200, 800 if _corrects_regression(net) else 0)
+
+def last_step(best_step: int) -> float:
+    """Training stops at this step, unless the held-out loss has fallen again by then."""
+    return 1.5 * best_step + 200
 
 
 def average_weight(step: int) -> float:
@@ -155,11 +159,11 @@ def count_weights(net: nn.Module) -> int:
 
 def gains_from_rotation(problem: Problem, net: nn.Module) -> bool:
     """Whether :class:`~fmlib.training.soap.Soap` suits ``net``. It would learn fewer rows by heart, and no better."""
-    return isinstance(net, RegressionSkip) and len(problem.shape) == 1 and problem.rows > MANY_ROWS
+    return isinstance(net, RegressionSkip) and problem.rows > (MANY_ROWS if len(problem.shape) == 1 else MANY_SEQUENCES)
 
 
 def rotated_steps(steps: int) -> int:
-    """A rotated step has twice the rows and is better aimed, so half of the ``steps`` are enough."""
+    """A rotated step is better aimed, so half of the ``steps`` are enough."""
     return math.ceil(steps / 2 / MEASURE_EVERY) * MEASURE_EVERY
 
 
@@ -172,10 +176,9 @@ def learning_rate(net: nn.Module) -> float:
     if any(isinstance(part, TableNet) for part in net.modules()):  # Large vocabularies need no lower rate.
         return 8e-3
     gated = any(isinstance(part, MLP) and part.gated for part in net.modules())
+    residual = _corrects_regression(net)
     convolutional = any(isinstance(part, PatternSkip) for part in net.modules())
-    full_rate_weights = (
-        200_000 if gated else 60_000 if convolutional else 7_000 if _corrects_regression(net) else 20_000
-    )
+    full_rate_weights = 200_000 if gated else 60_000 if convolutional else 7_000 if residual else 20_000
     return 1e-2 * math.sqrt(full_rate_weights / max(count_weights(net), full_rate_weights))
 
 

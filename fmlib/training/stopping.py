@@ -33,6 +33,7 @@ class EarlyStopping:
         self.best = copy.deepcopy(model.state_dict())
         self.losses = [self._held_out_loss()]
         self.best_step = 0
+        self.min_steps = recipe.min_steps(model)
 
     def update(self, step: int) -> None:
         """Take note of the model after ``step``."""
@@ -51,7 +52,7 @@ class EarlyStopping:
 
     def should_stop(self, step: int) -> bool:
         """Whether the best step lies so far back that a better one is unlikely."""
-        return step >= recipe.last_step(self.best_step, self.model)
+        return step >= max(self.min_steps, recipe.last_step(self.best_step))
 
     def state_dict(self) -> dict[str, Any]:
         """All that changes during training."""

@@ -131,11 +131,13 @@ def test_a_run_that_differs_in_any_way_is_refused(change, tmp_path):
         fm.fit(DATA, **{"net": Activated(), **options, **change})
 
 
-@pytest.mark.parametrize("steps", [40, None])
-def test_a_finished_run_trains_on_to_more_steps(steps, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*init=flow")
+@pytest.mark.parametrize(("steps", "rows"), [(40, 300), (None, 300), (None, 1000)], ids=["steps", "trials", "held out"])
+def test_a_finished_run_trains_on_to_more_steps(steps, rows, tmp_path, monkeypatch):
     monkeypatch.setattr(recipe, "max_steps", lambda problem, net: 100)
-    first = run(steps=steps, checkpoint=tmp_path / "run.safetensors")
-    longer = run(steps=150, checkpoint=tmp_path / "run.safetensors")
+    data = fm.datasets.ring().sample(rows)
+    first = run(data, steps=steps, checkpoint=tmp_path / "run.safetensors")
+    longer = run(data, steps=150, checkpoint=tmp_path / "run.safetensors")
     assert len(longer.losses) == 150
     assert torch.equal(longer.losses[: len(first.losses)], first.losses)
 
