@@ -66,7 +66,7 @@ def rows() -> Iterator[Row]:
     cube = "held out: cube to ball, 2,000 to 700, d = 3", torch.rand(2000, 3), 0.3 * torch.randn(700, 3).tanh()
     skewed = "held out: log-normal, n = 500, d = 10", torch.randn(500, 10), (0.5 * torch.randn(500, 10)).exp()
     images = "bits, n = 512, d = 784", torch.randn(512, 784), torch.rand(512, 784).round()
-    features = "held out: rectified, n = 1,500, d = 256", torch.randn(1500, 256).relu(), torch.rand(1500, 256)
+    features = "rectified, n = 1,500, d = 256", torch.randn(1500, 256).relu(), torch.rand(1500, 256)
     cases = [
         Case(*ring[256], 1),
         Case(*ring[256], 0.05),
