@@ -73,7 +73,8 @@ def _is_due(training: Training, reported: int) -> bool:
 
 def _asks_to_stop(callback: Callback, schema: Schema, training: Training, since: int) -> bool:
     run = training.run
-    held_out_loss = None if run.stopping is None else run.stopping.losses[-1]
+    stopping = training.judged.stopping if training.trials is None else None
+    held_out_loss = None if stopping is None else stopping.losses[-1]
     progress = Progress(fmean(run.losses[since:]), held_out_loss, Flow(schema, *training.best(), training.history()))
     with torch.random.fork_rng(devices=[]):  # A callback that draws samples must not change the run.
         answer = callback(run.step, progress)

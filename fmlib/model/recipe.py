@@ -123,7 +123,7 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
     if isinstance(problem.space, Cells):  # Its batches are larger, and each row teaches several conditionals.
-        steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 800
+        steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 650
     if isinstance(net, PatternSkip) and problem.rows <= FEW_IMAGES:
         steps = 4000
     if problem.rows == ENDLESS:  # Nothing is held out, so nothing would cut a longer run short.
@@ -135,6 +135,14 @@ def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
 def last_step(best_step: int) -> float:
     """Training stops at this step, unless the held-out loss has fallen again by then."""
     return 1.5 * best_step + 200
+
+
+def last_stretch(best_step: int, cells: int, batch_size: int) -> int:
+    """The steps that a table with categories or gaps takes at its end, on all its rows.
+
+    Nothing judges them, so they have at most one example for each of its ``cells``.
+    """
+    return min(best_step // 4, cells // batch_size)
 
 
 def average_weight(step: int) -> float:
@@ -174,7 +182,7 @@ def weight_decay(problem: Problem) -> float:
     """
     if not isinstance(problem.space, Cells):
         return 0.0
-    return min(8.0, max(900 / problem.rows, min(0.3, 50 / math.sqrt(problem.rows))))
+    return min(8.0, max(1200 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows))))
 
 
 def rate(step: int, steps: int) -> float:

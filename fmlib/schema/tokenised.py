@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from fmlib.model.objectives.unmasking import NO_FIELD
+from fmlib.model.recipe import MAX_COPIES
 from fmlib.schema.bins import Bins
 from fmlib.schema.bounds import read_bounds
 from fmlib.schema.column_types import DateType, DurationType
@@ -18,7 +20,7 @@ from fmlib.schema.tables import Layout
 from fmlib.schema.units import Units
 from fmlib.spaces.cells import Cells
 from fmlib.spaces.rare_pairs import RarePairs
-from fmlib.tensors import rand, rows
+from fmlib.tensors import number_rows, rand, rows
 
 #: Each column costs one call of the network for each sample, and the copula's cost grows with the cube of their number.
 MAX_COLUMNS = 500
@@ -49,7 +51,7 @@ class Tokenised(Units):
         vocabularies = tuple(each.vocabulary(column) for each, column in zip(bins, tokens, strict=True))
         categories = [i for i, each in enumerate(vocabularies) if not each.ordered]
         sizes = torch.tensor([len(vocabularies[i].counts) for i in categories], device="cpu")
-        space = Cells(vocabularies, RarePairs.of(tokens[categories].T, sizes))
+        space = Cells(vocabularies, RarePairs.of(tokens[categories].T[_independent_rows(columns.T)], sizes))
         return cls(tuple(x.shape[1:]), torch.float64, bins, space)
 
     def encode(self, x: Tensor) -> Tensor:
@@ -92,6 +94,12 @@ class Tokenised(Units):
         encoded = [each.encode(column) for each, column in zip(self.bins, _columns(x), strict=True)]
         tokens, log_shares = zip(*encoded, strict=True)
         return torch.stack(tokens, 1), torch.stack(log_shares, 1)
+
+
+def _independent_rows(x: Tensor) -> Tensor | slice:
+    """The positions of the rows, less the copies that an accident would explain. Those would pass for a rule."""
+    _, firsts = np.unique(number_rows(x.nan_to_num(math.inf)).numpy(), return_index=True)
+    return slice(None) if len(x) >= MAX_COPIES * len(firsts) else torch.from_numpy(firsts)
 
 
 def _limits(bounds: Mapping, x: Tensor, layout: Layout) -> dict[int, tuple[float, float]]:

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from fmlib.model import recipe
 from fmlib.model.model import Examples, Model
+from fmlib.spaces.cells import Cells
 from fmlib.training import parallel
 from fmlib.training.batches import Batches, Settings
+from fmlib.training.evened import Evened
 from fmlib.training.history import History, still_improving
 from fmlib.training.run import Run
 from fmlib.training.stopping import EarlyStopping
-from fmlib.training.streams import Split, Stream
+from fmlib.training.streams import Split, Stream, Table
 
 
 class Folds(nn.ModuleList):
@@ -26,7 +28,10 @@ class Folds(nn.ModuleList):
 
 
 class Training:
-    """The whole training of ``model`` on ``data``: its run and, for a small table, the trials that come first."""
+    """The whole training of ``model`` on ``data``: its run and, for a small table, the trials that come first.
+
+    A larger table with categories or gaps ends with a short stretch on all its rows, the held-out ones too.
+    """
 
     def __init__(self, model: Model, data: Stream, settings: Settings) -> None:
         self.model = model
@@ -49,7 +54,9 @@ class Training:
         if splits and not with_trials:
             data = splits[0].training
             stopping = EarlyStopping(model, Batches(model, splits[0].held_out, settings).fixed())
-        self.run = Run(model, Batches(model, data, settings).block, steps, self.lr, stopping, self.weight_decay)
+        self.run = Run(model, self._batches(data).block, steps, self.lr, stopping, self.weight_decay)
+        #: The run that held-out rows judge, if any do.
+        self.judged = self.trials or self.run
 
         parallel.separate_random_states()
         self.data.restart()
@@ -68,6 +75,7 @@ class Training:
         """Take the next few steps."""
         self.current.train_block()
         self._follow_trials()
+        self._take_in_held_out_rows()
 
     def best(self) -> tuple[Model, Tensor]:
         """A copy of the best model so far, and the losses that led to it."""
@@ -81,7 +89,7 @@ class Training:
 
     def history(self) -> History:
         """How training has gone so far."""
-        judged = self.run if self.trials is None else self.trials
+        judged = self.judged
         held_out = [] if judged.stopping is None else judged.stopping.losses
         folds = len(judged.model) if isinstance(judged.model, Folds) else 1
         return History(self.current.step, self._reason(judged, held_out), torch.tensor(held_out, device="cpu") / folds)
@@ -93,24 +101,31 @@ class Training:
         if not held_out:
             return "unjudged" if self.settings.steps is None else "steps"
         if judged.step < judged.steps:
-            return "held out" if judged is self.run else "trials"
+            return "trials" if judged is self.trials else "held out"
         return "improving" if still_improving(held_out) else "cap"
 
     def state_dict(self) -> dict[str, Any]:
         """All that a later process needs to go on."""
         own = {"random": _random_state(self.model), "stream": self.data.state_dict()}
-        trials = None if self.trials is None else self.trials.state_dict()
-        return {"run": self.run.state_dict(), "trials": trials, "processes": parallel.gather(own)}
+        judged = None if self.judged is self.run else self.judged.state_dict()
+        return {"run": self.run.state_dict(), "trials": judged, "processes": parallel.gather(own)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up where :meth:`state_dict` was called."""
+        if state["trials"] is not None and self.judged.stopping is not None:
+            self.judged.load_state_dict(state["trials"])
+            self._follow_trials()
+            self._take_in_held_out_rows()
         self.run.load_state_dict(state["run"])
-        if self.trials is not None:
-            self.trials.load_state_dict(state["trials"])
-        self._follow_trials()
         own = state["processes"][parallel.rank()]
         self.data.load_state_dict(own["stream"])
         _set_random_state(self.model, own["random"])
+
+    def _batches(self, data: Stream) -> Batches:
+        problem = self.model.problem
+        if isinstance(problem.space, Cells) and isinstance(data, Table) and problem.rows <= recipe.LARGE_TABLE:
+            data = Evened.of(data.rows, problem.space)
+        return Batches(self.model, data, self.settings)
 
     def _splits(self, folds: int | None) -> list[Split]:
         classes = () if self.model.encoder is None else self.model.encoder.classes
@@ -121,7 +136,7 @@ class Training:
         folds = Folds(copy.deepcopy(self.model) for _ in splits)
         fixed = [Batches(self.model, split.held_out, self.settings).fixed() for split in splits]
         held_out = list(zip(*fixed, strict=True))
-        batches = [Batches(self.model, split.training, self.settings) for split in splits]
+        batches = [self._batches(split.training) for split in splits]
 
         def draw_block() -> list[tuple[Examples, ...]]:
             return list(zip(*(each.block() for each in batches), strict=True))
@@ -136,6 +151,14 @@ class Training:
         """
         if self.trials is not None and self.trials.finished:
             _, self.run.steps = self.trials.best()
+
+    def _take_in_held_out_rows(self) -> None:
+        """Once a table's own held-out rows have chosen the best weights, go on from those with all the rows."""
+        run, data = self.run, self.data
+        held_out = run.stopping is not None and self.settings.validation is None
+        if held_out and run.finished and isinstance(self.model.problem.space, Cells) and isinstance(data, Table):
+            steps = recipe.last_stretch(run.best()[1], data.rows.x1.numel(), self.settings.batch_size)
+            self.run = run.extended(self._batches(data).block, steps) if steps else run
 
 
 def _random_state(model: Model) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """One run of the training loop, which can be stopped and taken up again."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from itertools import islice
@@ -80,6 +81,16 @@ class Run:
                 break
         if self.step >= recipe.DIVERGED_STEPS or self.finished:
             self._require_stable()
+
+    def extended(self, draw_block: Callable[[], Sequence[Any]], steps: int) -> "Run":
+        """A run that takes so many more ``steps`` from the best weights, at the low rates that end a run that long."""
+        self.model.load_state_dict(self.best()[0])
+        run = copy.copy(self)
+        run.draw_block = draw_block
+        run.steps = self.step + steps
+        run.stopping = None
+        run.losses = list(self.losses)
+        return run
 
     def state_dict(self) -> dict[str, Any]:
         """All that changes during the run."""

@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, embedding, embedding_bag, pad, silu
+from torch.nn.functional import embedding, embedding_bag, pad, silu
 
 from fmlib.model.nets.cell_laws import CORRECTIONS, Classes, Intervals, Mixtures, Prediction
 from fmlib.model.nets.copula import Copula
@@ -18,6 +18,8 @@ FAR = 50.0
 NEVER = -1e9
 #: Embeddings start small. Large random ones would give each row a signature, by which to learn it by heart.
 EMBEDDING_SCALE = 0.1
+#: Dropout draws this many masks for each batch.
+MASKS = 128
 
 
 class TableNet(nn.Module):
@@ -94,6 +96,7 @@ class TableNet(nn.Module):
         self.embedding = nn.Parameter(EMBEDDING_SCALE * torch.randn(tokens, width) / math.sqrt(len(ordered)))
         self.first = nn.Linear(len(numbers) * (4 + cosines) + conditions + 1, width)
         self.blocks = nn.Sequential(*(_Block(width, dropout) for _ in range(depth)))
+        self.drop = _Dropout(dropout)
         self.head = nn.Linear(width, len(self.priors) + CORRECTIONS * len(numbers))
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
@@ -105,14 +108,15 @@ class TableNet(nn.Module):
         mean, std = self.copula(features[..., 0], known)
         inputs = [features.flatten(1), mean * ~known, mean.new_ones(len(x), 1)]  # The 1 keeps it from being empty.
         hidden = self.first(torch.cat(inputs if condition is None else [*inputs, condition], 1))
+        embedding_rows = self._embedding_rows(x.index_select(1, self.categories))
         if len(self.categories):
-            hidden = hidden + self._embedding_of(x.index_select(1, self.categories))
-        hidden = dropout(self.blocks(hidden), self.dropout, self.training)
+            hidden = hidden + embedding_bag(embedding_rows, self.embedding, mode="sum")
+        hidden = self.drop(self.blocks(hidden))
 
         logits, corrections = self.head(hidden).to(mean.dtype).tensor_split([len(self.priors)], 1)
         of_classes, of_gaps = (logits + self.priors).tensor_split([len(self.membership)], 1)
         if self.rare_pairs is not None:
-            of_classes = self.rare_pairs(of_classes, x.index_select(1, self.categories))
+            of_classes = self.rare_pairs(of_classes, embedding_rows)
         corrections = corrections.unflatten(1, (CORRECTIONS, len(self.numbers))).transpose(0, 1).contiguous()
         classes = Classes(of_classes, self.membership, self.starts)
         mixtures = Mixtures.around(mean, std, corrections, of_gaps, Intervals(self.edges, self.ranks, self.modes))
@@ -124,9 +128,9 @@ class TableNet(nn.Module):
         starts = length * torch.arange(columns, device=own.device)
         return embedding(own + starts, self.features.flatten(0, 1))
 
-    def _embedding_of(self, tokens: Tensor) -> Tensor:
+    def _embedding_rows(self, tokens: Tensor) -> Tensor:
         earlier_masks = torch.arange(len(self.sizes), device=tokens.device)
-        return embedding_bag(tokens.minimum(self.sizes) + self.starts + earlier_masks, self.embedding, mode="sum")
+        return tokens.minimum(self.sizes) + self.starts + earlier_masks
 
 
 class _Offsets(nn.Module):
@@ -134,21 +138,33 @@ class _Offsets(nn.Module):
 
     tokens: Tensor
     offsets: Tensor
-    columns: Tensor
-    own_tokens: Tensor
+    places: Tensor
 
     def __init__(self, pairs: RarePairs, sizes: Tensor) -> None:
         super().__init__()
+        count = len(pairs.tokens)
         columns = torch.repeat_interleave(sizes)[pairs.tokens]
-        starts = sizes.cumsum(0) - sizes
+        # For each row of the embedding, its row of the offsets. Masks and the other tokens get a last row of zeros.
+        places = torch.full((int(sizes.sum()) + len(sizes),), count)
+        places[pairs.tokens + columns] = torch.arange(count)
+        offsets = pad(pairs.offsets.to(torch.get_default_dtype()), (0, 0, 0, 1))
         self.register_buffer("tokens", pairs.tokens, persistent=False)
-        self.register_buffer("offsets", pairs.offsets.to(torch.get_default_dtype()), persistent=False)
-        self.register_buffer("columns", columns, persistent=False)
-        self.register_buffer("own_tokens", pairs.tokens - starts[columns], persistent=False)
+        self.register_buffer("offsets", offsets, persistent=False)
+        self.register_buffer("places", places, persistent=False)
 
-    def forward(self, logits: Tensor, x: Tensor) -> Tensor:
-        revealed = x.index_select(1, self.columns) == self.own_tokens
-        return logits.index_add(1, self.tokens, (revealed.to(logits.dtype) @ self.offsets).to(logits.dtype))
+    def forward(self, logits: Tensor, embedding_rows: Tensor) -> Tensor:
+        offsets = embedding_bag(self.places[embedding_rows], self.offsets, mode="sum").to(logits.dtype)
+        return logits + torch.zeros_like(logits).scatter_(1, self.tokens.expand_as(offsets), offsets)
+
+
+class _Dropout(nn.Dropout):
+    """Dropout whose masks repeat down a batch. Drawing one for each row would take a sixth of a step."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.training or not self.p:
+            return hidden
+        masks = super().forward(hidden.new_ones(MASKS, hidden.shape[1]))
+        return hidden * masks.repeat(math.ceil(len(hidden) / MASKS), 1)[: len(hidden)]
 
 
 class _Block(nn.Module):
@@ -157,7 +173,7 @@ class _Block(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.value = nn.Linear(width, width)
         self.gate = nn.Linear(width, width)
-        self.drop = nn.Dropout(share)
+        self.drop = _Dropout(share)
         self.out = nn.Linear(width, width)
 
     def forward(self, hidden: Tensor) -> Tensor:
