@@ -58,10 +58,10 @@ def _forest(train: pd.DataFrame) -> Sampler:
 
 
 SYSTEMS = {"fmlib": _fmlib, "mostlyai-engine": _argn, "ForestDiffusion": _forest}
-#: For each table: its training rows, and the systems that finish those within minutes.
+#: For each table: its training rows, its columns, and the systems that finish those within minutes.
 CASES = {
-    "Adult": (2000, ["fmlib", "mostlyai-engine"]),
-    "penguins": (160, ["fmlib", "mostlyai-engine", "ForestDiffusion"]),
+    "Adult": (2000, slice(None), ["fmlib", "mostlyai-engine"]),
+    "penguins": (160, ["species", "bill_length_mm", "bill_depth_mm", "body_mass_g"], list(SYSTEMS)),
 }
 
 
@@ -70,11 +70,12 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_CACHE=cache)  # mostlyai-engine reads its files through these.
         _import_peers()
-        for name, (train, held_out) in tables():
+        for name, halves in tables():
             if name in CASES:
-                count, systems = CASES[name]
+                count, columns, systems = CASES[name]
+                train, held_out = (half.loc[:, columns].dropna() for half in halves)
                 for system in systems:
-                    yield _row(name, system, train.dropna()[:count], held_out.dropna().drop_duplicates())
+                    yield _row(name, system, train[:count], held_out.drop_duplicates())
 
 
 def _import_peers() -> None:

@@ -15,29 +15,40 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 import fmlib as fm
-from benchmarks.targets import plotnine_table
+from benchmarks.targets import plotnine_table, shipped_table
 from benchmarks.timing import Row, duration, timed
 from fmlib.teaching.evaluation.copies import nearest_share
 from fmlib.teaching.evaluation.detector import detector_auc
 
 #: The run fails if the detector scores more than this, or on any table more than it scores a Gaussian copula.
 LIMITS = {"Adult": 0.57, "diamonds": 0.62, "txhousing": 0.67}
-#: On those tables it also fails if a larger share of the samples is nearest to a training row.
+#: On any table it also fails if a larger share of the samples is nearest to a training row.
 MAX_NEARER = 0.55
 #: It fails if a classifier of income loses more AUC than this by learning from samples.
 MAX_INCOME_LOSS = 0.01
-#: In a table of up to this many rows, one half may be nearer to all samples by luck. So each half is fitted in turn.
+#: That AUC varies by 0.001 from one set of samples to the next, so it is the mean of this many.
+INCOME_DRAWS = 5
+#: In halves of up to this many rows, one may be nearer to all samples by luck. So each is fitted in turn.
 FEW_ROWS = 1000
+#: In halves of up to this many rows, that mean still varies by about a point. So it is taken over several splits.
+FEWEST_ROWS = 250
+SPLITS = 3
+#: The share that is nearest to a training row is that of this many samples.
+NEAREST_SAMPLES = 5000
 #: A fit's score is the mean over enough samples to make about this many rows.
 COMPARED_ROWS = 1000
 
 
 class Result(NamedTuple):
-    """The detector's AUC for ``ours`` and for the ``copula``, the share that is ``nearer``, and two times."""
+    """The detector's AUC for ``ours`` and for the ``copula``, the shares that are nearer, and two times.
+
+    Independent columns know only each column's values, so their share is what the marginals alone bring.
+    """
 
     ours: float
     copula: float
     nearer: float
+    independent_nearer: float
     fit_seconds: float
     sample_seconds: float
 
@@ -45,18 +56,18 @@ class Result(NamedTuple):
 def rows() -> Iterator[Row]:
     """Fit each table's first half. Adult is included if the variable ``ADULT`` names its folder."""
     missed = []
-    for name, halves in tables():
-        train, held_out = halves
-        turns = [halves, halves[::-1]] if len(train) <= FEW_ROWS else [halves]
-        results, flows, samples = zip(*(_measure(*turn) for turn in turns), strict=True)
+    for name, (train, held_out) in tables():
+        results, flows = zip(*(_measure(*turn) for turn in _turns(train, held_out)), strict=True)
         result = Result(*np.mean(results, 0))
-        notes = [f"stopped: {', '.join(flow.history.stopped for flow in flows)}"]
+        notes = [f"stopped: {', '.join(sorted({flow.history.stopped for flow in flows}))}"]
         if result.ours > min(result.copula, LIMITS.get(name, 1)):
             missed.append(f"the detector on {name}")
-        if name in LIMITS and result.nearer > MAX_NEARER:
+        if result.nearer > MAX_NEARER:
             missed.append(f"the nearest rows on {name}")
         if name == "Adult":
-            from_samples, from_real = (income_auc(table, held_out) for table in (samples[0], train))
+            draws = [flows[0].to_frame(flows[0].sample(len(train))) for _ in range(INCOME_DRAWS)]
+            from_samples = fmean(income_auc(draw, held_out) for draw in draws)
+            from_real = income_auc(train, held_out)
             notes.append(f"income AUC {from_samples:.4f}, from real rows {from_real:.4f}")
             notes.append(f"a perfect model's detector {_floor(flows[0], held_out):.3f}")
             if from_real - from_samples > MAX_INCOME_LOSS:
@@ -66,6 +77,7 @@ def rows() -> Iterator[Row]:
             "Detector": f"{result.ours:.3f}",
             "Gaussian copula": f"{result.copula:.3f}",
             "Nearer to training rows": f"{result.nearer:.1%}",
+            "Independent columns": f"{result.independent_nearer:.1%}",
             "fit": duration(result.fit_seconds),
             "sample": duration(result.sample_seconds),
             "Notes": "; ".join(notes),
@@ -74,7 +86,16 @@ def rows() -> Iterator[Row]:
         raise SystemExit(f"Missed: {'; '.join(missed)}.")
 
 
-def _measure(train: pd.DataFrame, held_out: pd.DataFrame) -> tuple[Result, fm.Flow, pd.DataFrame]:
+def _turns(train: pd.DataFrame, held_out: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
+    """The rows to fit and those to hold out, for each of the fits whose scores are averaged."""
+    if len(train) > FEW_ROWS:
+        return [(train, held_out)]
+    whole = pd.concat([train, held_out]).sort_index()
+    splits = [_halves(whole, seed) for seed in range(SPLITS if len(train) <= FEWEST_ROWS else 1)]
+    return [turn for halves in splits for turn in (halves, halves[::-1])]
+
+
+def _measure(train: pd.DataFrame, held_out: pd.DataFrame) -> tuple[Result, fm.Flow]:
     torch.manual_seed(0)
     fit_seconds, flow = timed(partial(fm.fit, train))
     repeats = 1 + COMPARED_ROWS // len(held_out)
@@ -82,8 +103,10 @@ def _measure(train: pd.DataFrame, held_out: pd.DataFrame) -> tuple[Result, fm.Fl
     samples = flow.to_frame(x)
     ours = fmean(detector_auc(samples[i::repeats], held_out) for i in range(repeats))
     copula = fmean(detector_auc(gaussian_copula(train, len(held_out), i), held_out) for i in range(repeats))
-    nearer = nearest_share(flow.to_frame(flow.sample(5000)), *_distinct(train, held_out))
-    return Result(ours, copula, nearer, fit_seconds, sample_seconds / repeats), flow, samples
+    halves = _distinct(train, held_out)
+    nearer = nearest_share(flow.to_frame(flow.sample(NEAREST_SAMPLES)), *halves)
+    independent = nearest_share(_independent_columns(train, NEAREST_SAMPLES), *halves)
+    return Result(ours, copula, nearer, independent, fit_seconds, sample_seconds / repeats), flow
 
 
 def _distinct(train: pd.DataFrame, held_out: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -97,6 +120,13 @@ def _floor(flow: fm.Flow, held_out: pd.DataFrame) -> float:
     repeats = int(held_out.duplicated().sum())
     samples, others = (flow.to_frame(flow.sample(n)) for n in (len(held_out), len(held_out) - repeats))
     return detector_auc(samples, pd.concat([others, others[:repeats]]))
+
+
+def _independent_columns(train: pd.DataFrame, n: int) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {name: column.sample(n, replace=True, random_state=random, ignore_index=True) for name, column in train.items()}
+    )
 
 
 def gaussian_copula(train: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
@@ -127,10 +157,15 @@ def tables() -> Iterator[tuple[str, tuple[pd.DataFrame, pd.DataFrame]]]:
     yield "economics", _halves(plotnine_table("economics"))
     yield "meat", _halves(plotnine_table("meat"))
     yield "untuned: airports", _halves(fm.datasets.airports().drop(columns=["name", "city"]))
+    yield "untuned: Seattle's weather", _halves(shipped_table("vega_datasets", "_data/seattle-weather.csv"))
+    yield "untuned: cars", _halves(shipped_table("vega_datasets", "_data/cars.json").drop(columns="Name"))
+    yield "untuned: Wage", _halves(shipped_table("ISLP", "data/Wage.csv"))
+    yield "untuned: Bikeshare", _halves(shipped_table("ISLP", "data/Bikeshare.csv"))
+    yield "untuned: Credit", _halves(shipped_table("ISLP", "data/Credit.csv").drop(columns="ID"))
 
 
-def _halves(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    shuffled = table.sample(frac=1, random_state=0)
+def _halves(table: pd.DataFrame, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    shuffled = table.sample(frac=1, random_state=seed)
     return shuffled[: len(table) // 2], shuffled[len(table) // 2 :]
 
 

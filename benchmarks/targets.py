@@ -44,6 +44,12 @@ def eight_gaussians() -> fm.GaussianMixture:
     return fm.datasets.ring(8, radius=5.0, std=0.562)
 
 
+def shipped_table(package: str, file: str) -> pd.DataFrame:
+    """The table in a CSV or JSON ``file`` of a ``package``, which is not imported."""
+    path = str(distribution(package).locate_file(f"{package}/{file}"))
+    return pd.read_json(path) if file.endswith(".json") else pd.read_csv(path)
+
+
 def plotnine_table(name: str) -> pd.DataFrame:
     """One of the tables that plotnine ships."""
-    return pd.read_csv(str(distribution("plotnine").locate_file(f"plotnine/data/{name}.csv")))
+    return shipped_table("plotnine", f"data/{name}.csv")

@@ -17,7 +17,7 @@ from fmlib.model.nets.skip import GaussianField, GaussianSkip, pair_moments
 from fmlib.model.nets.table import TableNet
 from fmlib.model.nets.unet import UNet, is_image, refuse_channels_last
 from fmlib.model.problem import Problem
-from fmlib.model.recipe import FEW_ROWS, LARGE_TABLE, MIN_PATTERN_ROWS, MIN_REGRESSION_ROWS, PILOT_ROWS, RECENT_STEPS
+from fmlib.model.recipe import FEW_ROWS, MIN_PATTERN_ROWS, MIN_REGRESSION_ROWS, PILOT_ROWS, RECENT_STEPS, table_dropout
 from fmlib.model.regression import regress
 from fmlib.spaces.cells import Cells
 from fmlib.spaces.product import Product
@@ -109,7 +109,7 @@ def table_network(problem: Problem, space: Cells, x1: Tensor) -> TableNet:
         width=64 if few else 128,
         depth=2 if few or mostly_categories else 3,  # Curved relations between numbers need the depth.
         cosines=0 if few else min(24, problem.rows // 150),
-        dropout=0.25 if problem.rows <= 1000 else 0.1 if problem.rows <= LARGE_TABLE else 0.0,
+        dropout=table_dropout(problem.rows),
         conditions=problem.conditions,
     )
 

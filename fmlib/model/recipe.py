@@ -175,6 +175,11 @@ def learning_rate(net: nn.Module) -> float:
     return 1e-2 * math.sqrt(full_rate_weights / max(count_weights(net), full_rate_weights))
 
 
+def table_dropout(rows: int) -> float:
+    """The share of a table's features that each step hides. Like the weight decay, it keeps samples off single rows."""
+    return 0.5 if rows <= 200 else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
+
+
 def weight_decay(problem: Problem) -> float:
     """Each step shrinks the weights by this times the learning rate. It pulls a table's network towards its copula.
 
@@ -182,7 +187,7 @@ def weight_decay(problem: Problem) -> float:
     """
     if not isinstance(problem.space, Cells):
         return 0.0
-    return min(8.0, max(1200 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows))))
+    return min(8.0, max(1000 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows))))
 
 
 def rate(step: int, steps: int) -> float:

@@ -12,6 +12,7 @@ import torch
 from scipy import stats
 
 import fmlib as fm
+from fmlib.teaching.evaluation.copies import nearest_share
 
 N = 2000
 PLANS = {"free": 0.6, "plus": 0.3, "pro": 0.1}
@@ -179,7 +180,32 @@ def test_an_untrained_model_avoids_pairs_that_never_occur(tmp_path):
     table = pd.DataFrame({"kind": ["cat", "fish"] * 200, "legs": ["four", "none"] * 200})
     fm.fit(table, steps=1, lr=1e-9).save(tmp_path / "flow")
     scores = fm.load(tmp_path / "flow").log_prob(pd.DataFrame({"kind": "cat", "legs": ["four", "none"]}))
-    assert scores[0] - scores[1] == pytest.approx(math.log(101), abs=1e-3)  # Independence expects 100 such rows.
+    # A tenth of an imaginary row joins the 200 cats, and half of it has no legs.
+    assert (scores[1] - scores.logsumexp(0)).exp() == pytest.approx(0.05 / 200.1, rel=1e-3)
+
+
+def test_copies_of_rows_are_not_taken_for_a_rule():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.integers(30, size=200).astype(str) for name in "ab"}).map("kind {}".format)
+    flow = fm.fit(pd.concat([table] * 8), steps=1, lr=1e-9)
+    made = flow.to_frame(flow.sample(4000))
+    seen = table.drop_duplicates()
+    chances = [seen[name].map(table[name].value_counts(normalize=True)) for name in table]
+    assert_share(
+        made.merge(seen, how="left", indicator=True)["_merge"] == "both", (chances[0] * chances[1]).sum(), 4000
+    )
+
+
+def test_samples_of_a_small_table_are_hardly_nearer_to_its_rows_than_to_new_ones():
+    """Each half is fitted in turn, which cancels the luck of the split. What is left varies by 0.012 a split."""
+    splits = 2
+    shares = []
+    for seed in range(splits):
+        table = customers(300, seed)
+        for train, held_out in itertools.permutations([table[:150], table[150:]]):
+            flow = fm.fit(train)
+            shares.append(nearest_share(flow.to_frame(flow.sample(4000)), train, held_out))
+    assert np.mean(shares) < 0.55 + 2 * 0.012 / math.sqrt(splits)
 
 
 def test_rows_that_agree_are_still_drawn_independently_and_by_their_own_labels():

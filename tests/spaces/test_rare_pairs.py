@@ -23,7 +23,8 @@ def table(n):
     return x
 
 
-def test_the_offsets_are_those_of_a_count_by_hand():
+def test_the_offsets_are_those_of_a_count_by_hand(monkeypatch):
+    monkeypatch.setattr(rare_pairs, "MAX_IMAGINARY", 0)
     x = table(5000)
     pairs = RarePairs.of(x, SIZES)
     found = {
@@ -31,12 +32,31 @@ def test_the_offsets_are_those_of_a_count_by_hand():
     }
     by_hand = {}
     for i, j in itertools.permutations(range(3), 2):
-        for a, b in itertools.product(range(SIZES[i]), range(SIZES[j])):
-            first, second = x[:, i] == a, x[:, j] == b
-            if not (first & second).any():
-                by_hand[STARTS[i] + a, STARTS[j] + b] = -math.log(1 + first.sum() * second.sum() / len(x))
+        shares = (x[:, j].bincount() / len(x)).tolist()
+        for a in range(SIZES[i]):
+            others = x[x[:, i] == a, j].tolist()
+            ratios = {b: 1 / (1 + len(others) * share) for b, share in enumerate(shares) if b not in others}
+            kept = sum(share * ratios.get(b, 1) for b, share in enumerate(shares))
+            by_hand |= {(STARTS[i] + a, STARTS[j] + b): math.log(ratio * kept) for b, ratio in ratios.items()}
     assert len(by_hand) == 6
     assert found == pytest.approx(by_hand, abs=1e-4)
+
+
+def test_a_column_shows_a_rule_that_none_of_its_categories_has_the_rows_for():
+    """Each of 40 towns lies in one of 10 regions, and has one to three rows. No pair is expected even once."""
+    town = [i for i in range(40) for _ in range(1 + i % 3)]
+    towns = pd.DataFrame({"town": [f"town {i}" for i in town], "region": [f"region {i % 10}" for i in town]})
+    flow = fm.fit(towns.assign(visits=torch.rand(len(town)).numpy()), steps=1, lr=1e-9, kinds={"town": "category"})
+    made = flow.to_frame(flow.sample(8000))
+    assert len(made.merge(towns.drop_duplicates())) / len(made) > 0.9  # Independent columns get 0.1.
+    # The towns keep their shares. Sampling moves about 0.027 of the mass, and the rule may move 0.05.
+    errors = made["town"].value_counts(normalize=True) - towns["town"].value_counts(normalize=True)
+    assert errors.abs().sum() / 2 < 0.027 + 0.05
+
+
+def test_independent_columns_of_many_categories_are_not_tied():
+    x = torch.randint(40, (200, 2), generator=torch.Generator().manual_seed(0))
+    assert RarePairs.of(x, torch.tensor([41, 41])) is None  # Most pairs are in no row, and two tokens are in none.
 
 
 def test_a_few_rows_prove_no_rule():
