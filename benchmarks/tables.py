@@ -26,8 +26,9 @@ LIMITS = {"Adult": 0.57, "diamonds": 0.62, "txhousing": 0.67}
 MAX_NEARER = 0.55
 #: It fails if a classifier of income loses more AUC than this by learning from samples.
 MAX_INCOME_LOSS = 0.01
-#: That AUC varies by 0.001 from one set of samples to the next, so it is the mean of this many.
-INCOME_DRAWS = 5
+#: On Adult, that AUC varies by 0.001 from one set of samples to the next, and the detector's by 0.005. So each is the
+#: mean of this many.
+ADULT_DRAWS = 5
 #: In halves of up to this many rows, one may be nearer to all samples by luck. So each is fitted in turn.
 FEW_ROWS = 1000
 #: In halves of up to this many rows, that mean still varies by about a point. So it is taken over several splits.
@@ -60,18 +61,19 @@ def rows() -> Iterator[Row]:
         results, flows = zip(*(_measure(*turn) for turn in _turns(train, held_out)), strict=True)
         result = Result(*np.mean(results, 0))
         notes = [f"stopped: {', '.join(sorted({flow.history.stopped for flow in flows}))}"]
-        if result.ours > min(result.copula, LIMITS.get(name, 1)):
-            missed.append(f"the detector on {name}")
-        if result.nearer > MAX_NEARER:
-            missed.append(f"the nearest rows on {name}")
         if name == "Adult":
-            draws = [flows[0].to_frame(flows[0].sample(len(train))) for _ in range(INCOME_DRAWS)]
+            draws = [flows[0].to_frame(flows[0].sample(len(train))) for _ in range(ADULT_DRAWS)]
+            result = result._replace(ours=fmean(detector_auc(draw, held_out) for draw in draws))
             from_samples = fmean(income_auc(draw, held_out) for draw in draws)
             from_real = income_auc(train, held_out)
             notes.append(f"income AUC {from_samples:.4f}, from real rows {from_real:.4f}")
             notes.append(f"a perfect model's detector {_floor(flows[0], held_out):.3f}")
             if from_real - from_samples > MAX_INCOME_LOSS:
                 missed.append("the classifier of income")
+        if result.ours > min(result.copula, LIMITS.get(name, 1)):
+            missed.append(f"the detector on {name}")
+        if result.nearer > MAX_NEARER:
+            missed.append(f"the nearest rows on {name}")
         yield {
             "Table": f"{name}, {len(train):,} × {train.shape[1]}",
             "Detector": f"{result.ours:.3f}",

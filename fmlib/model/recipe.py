@@ -24,6 +24,9 @@ AVERAGED_ROWS = 256
 IN_ORDER = 0.75
 #: A table with more rows than this is held back by the noise of its batches, more than by learning its rows by heart.
 LARGE_TABLE = 10_000
+#: With up to this many rows, the run that held-out rows like best would bring samples too near the training rows.
+TINY_TABLE = 200
+TINY_TABLE_STEPS = 250
 
 # Continuous labels and sequences.
 
@@ -117,8 +120,15 @@ def held_out_examples(dim: int, batch_size: int) -> int:
     return min(4096, 2**18 // dim) if dim <= 512 else min(512, max(128, 8 * batch_size))
 
 
+def is_tiny_table(problem: Problem) -> bool:
+    """Whether the data is a table with categories or gaps whose run is cut short on purpose."""
+    return isinstance(problem.space, Cells) and problem.rows <= TINY_TABLE
+
+
 def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     """The most steps that training takes unless it is told how many. More rows support finer detail, and get more."""
+    if is_tiny_table(problem):
+        return TINY_TABLE_STEPS
     steps = 1500 if problem.dim <= 2 else 3000 if problem.dim <= 32 else 5000
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
@@ -177,7 +187,7 @@ def learning_rate(net: nn.Module) -> float:
 
 def table_dropout(rows: int) -> float:
     """The share of a table's features that each step hides. Like the weight decay, it keeps samples off single rows."""
-    return 0.5 if rows <= 200 else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
+    return 0.5 if rows <= TINY_TABLE else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
 
 
 def weight_decay(problem: Problem) -> float:

@@ -102,6 +102,8 @@ class Training:
             return "unjudged" if self.settings.steps is None else "steps"
         if judged.step < judged.steps:
             return "trials" if judged is self.trials else "held out"
+        if self.settings.steps is None and recipe.is_tiny_table(self.model.problem):
+            return "few rows"
         return "improving" if still_improving(held_out) else "cap"
 
     def state_dict(self) -> dict[str, Any]:
