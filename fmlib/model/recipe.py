@@ -24,7 +24,8 @@ AVERAGED_ROWS = 256
 IN_ORDER = 0.75
 #: A table with more rows than this is held back by the noise of its batches, more than by learning its rows by heart.
 LARGE_TABLE = 10_000
-#: With up to this many rows, the run that held-out rows like best would bring samples too near the training rows.
+#: With up to this many rows, the model that held-out rows like best would bring samples too near the training rows.
+#: Such a table gets the strongest weight decay and dropout, and a short run.
 TINY_TABLE = 200
 TINY_TABLE_STEPS = 250
 
@@ -197,7 +198,7 @@ def weight_decay(problem: Problem) -> float:
     """
     if not isinstance(problem.space, Cells):
         return 0.0
-    return min(8.0, max(1000 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows))))
+    return 8.0 if is_tiny_table(problem) else max(1000 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows)))
 
 
 def rate(step: int, steps: int) -> float:
