@@ -24,6 +24,10 @@ AVERAGED_ROWS = 256
 IN_ORDER = 0.75
 #: A table with more rows than this is held back by the noise of its batches, more than by learning its rows by heart.
 LARGE_TABLE = 10_000
+#: With up to this many rows, the model that held-out rows like best would bring samples too near the training rows.
+#: Such a table gets the strongest weight decay and dropout, and a short run.
+TINY_TABLE = 200
+TINY_TABLE_STEPS = 250
 
 # Continuous labels and sequences.
 
@@ -122,13 +126,20 @@ def held_out_examples(dim: int, batch_size: int) -> int:
     return min(4096, 2**18 // dim) if dim <= 512 else min(512, max(128, 8 * batch_size))
 
 
+def is_tiny_table(problem: Problem) -> bool:
+    """Whether the data is a table with categories or gaps whose run is cut short on purpose."""
+    return isinstance(problem.space, Cells) and problem.rows <= TINY_TABLE
+
+
 def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     """The most steps that training takes unless it is told how many. More rows support finer detail, and get more."""
+    if is_tiny_table(problem):
+        return TINY_TABLE_STEPS
     steps = 1500 if problem.dim <= 2 else 3000 if problem.dim <= 32 else 5000
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
     if isinstance(problem.space, Cells):  # Its batches are larger, and each row teaches several conditionals.
-        steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 800
+        steps = 500 if problem.rows <= FEW_ROWS else 1400 if problem.rows <= LARGE_TABLE else 650
     if isinstance(net, PatternSkip) and problem.rows <= FEW_IMAGES:
         steps = 4000
     if problem.rows == ENDLESS:  # Nothing is held out, so nothing would cut a longer run short.
@@ -145,6 +156,14 @@ def min_steps(net: nn.Module) -> int:
 def last_step(best_step: int) -> float:
     """Training stops at this step, unless the held-out loss has fallen again by then."""
     return 1.5 * best_step + 200
+
+
+def last_stretch(best_step: int, cells: int, batch_size: int) -> int:
+    """The steps that a table with categories or gaps takes at its end, on all its rows.
+
+    Nothing judges them, so they have at most one example for each of its ``cells``.
+    """
+    return min(best_step // 4, cells // batch_size)
 
 
 def average_weight(step: int) -> float:
@@ -182,6 +201,11 @@ def learning_rate(net: nn.Module) -> float:
     return 1e-2 * math.sqrt(full_rate_weights / max(count_weights(net), full_rate_weights))
 
 
+def table_dropout(rows: int) -> float:
+    """The share of a table's features that each step hides. Like the weight decay, it keeps samples off single rows."""
+    return 0.5 if rows <= TINY_TABLE else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
+
+
 def weight_decay(problem: Problem) -> float:
     """Each step shrinks the weights by this times the learning rate. It pulls a table's network towards its copula.
 
@@ -189,7 +213,7 @@ def weight_decay(problem: Problem) -> float:
     """
     if not isinstance(problem.space, Cells):
         return 0.0
-    return min(8.0, max(900 / problem.rows, min(0.3, 50 / math.sqrt(problem.rows))))
+    return 8.0 if is_tiny_table(problem) else max(1000 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows)))
 
 
 def rate(step: int, steps: int) -> float:
