@@ -92,6 +92,15 @@ class Scale:
         """Which columns are not constant."""
         return self.std > 0
 
+    @property
+    def long_tailed(self) -> Tensor:
+        """Which columns have had their tails pulled in."""
+        found = torch.zeros_like(self.varies)
+        for warp in self.warps:
+            if isinstance(warp, Tails):
+                found[warp.columns] = True
+        return found
+
     def spread_to(self, columns: Tensor) -> "Scale":
         """The scale of a wider table, whose columns are scaled as these ``columns`` are."""
         tails = tuple(

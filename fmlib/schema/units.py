@@ -192,7 +192,9 @@ class Standardised(Units):
             return self
         table = _table(x)
         some = table[:: math.ceil(len(table) / skews.MAX_ROWS)]
-        warps = skews.unskewing_maps(self.scale.warped(some), self._smooth_columns())
+        # One more map of a long tail would send a sample that is a little past the last row to infinity.
+        eligible = self._smooth_columns() & ~self.scale.long_tailed
+        warps = skews.unskewing_maps(self.scale.warped(some), eligible)
         if not warps:
             return self
         scale = self.scale.followed_by(warps, table)

@@ -27,6 +27,10 @@ FIRST_STEP = 0.15
 #: A step covers at most this share of the time left. A narrow mode shows in the error only when it is nearly reached,
 #: and longer steps towards it would leave it a few per cent too wide.
 LONGEST_SHARE = 0.38
+#: In ``d`` coordinates of unit scale, one direction may have a spread of up to ``sqrt(d)``, as an image's brightness
+#: has. It takes its shape from the time ``1 / sqrt(d)`` on, and its error is spread too thinly over the coordinates
+#: to show in any. So a step is at most this share of that time plus the time gone.
+EARLY_SHARE = 0.25
 #: A step whose error would let it cover this share is stretched to the end.
 LAST_SHARE = 0.7
 #: The share is expected to go on changing as it just did, by at most this factor. Otherwise it lags behind the field.
@@ -52,7 +56,7 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
         return rows(extended(x.reshape(x0.shape), t))
 
     state = Adams.start(of_rows, rows(x0).to(working_dtype(x0)), np.zeros(1), ORDER)
-    pace = _Pace()
+    pace = _Pace(earliest_detail=state.x.shape[1] ** -0.5)
     while left := 1 - state.now.item():
         length = pace.length(left)
         trial, errors = state.step(of_rows, 1 - np.array([left - length]), _clock(length))
@@ -73,6 +77,7 @@ def carry_noise(field: Field, x0: Tensor, space: Space) -> Tensor:
 class _Pace:
     """Chooses the length of each step, as a ``share`` of the time left."""
 
+    earliest_detail: float
     share: float = FIRST_STEP
     #: The share that the error of the step before would have allowed.
     allowed_before: float | None = None
@@ -80,9 +85,11 @@ class _Pace:
     longest_last: float = 1.0
 
     def length(self, left: float) -> float:
-        if (self.share >= LAST_SHARE and left <= self.longest_last) or left < 2 * SHORTEST_STEP:
+        longest = EARLY_SHARE * (self.earliest_detail + 1 - left)
+        if (self.share >= LAST_SHARE and left <= min(self.longest_last, longest)) or left < 2 * SHORTEST_STEP:
             return left
-        return max(min(self.share, LONGEST_SHARE) * left, SHORTEST_STEP)
+        length = min(self.share * left, LONGEST_SHARE * left, longest)
+        return max(length, SHORTEST_STEP)
 
     def accept(self, allowed: float, left: float) -> None:
         """A step from ``left`` was kept, and its error would have ``allowed`` this length."""

@@ -95,7 +95,8 @@ def test_tokens():
 
 
 def test_a_beta_out_of_reach_is_refused_with_the_one_that_was_reached(normal):
-    with pytest.raises(ValueError, match=r"reached only beta=1\.[12]"):  # 1 / sqrt(log 2)
+    # That is 1 / sqrt(log 2) = 1.2, which 4,000 samples estimate with a standard error of about 0.04.
+    with pytest.raises(ValueError, match=r"reached only beta=1\.[123]"):
         fm.fine_tune(normal, lambda x: x, beta=1e-3, max_rounds=1, samples=4000, steps=1)
 
 

@@ -67,6 +67,23 @@ def test_a_mode_of_any_width_keeps_it():
         assert carry_noise(gaussian_field(0.0, std), x0, fm.Euclidean()).item() == pytest.approx(std, rel=N**-0.5)
 
 
+@pytest.mark.parametrize("dim", [16, 784, 3072])
+@pytest.mark.parametrize("share", [0.02, 0.2, 0.9])
+def test_a_wide_direction_across_many_coordinates_keeps_its_width(dim, share):
+    """It holds this ``share`` of the variance, as an image's brightness might. Two standard errors are allowed."""
+    direction = torch.ones(dim) / dim**0.5
+    wide = (share * dim) ** 0.5
+    along, across = gaussian_field(0.0, wide), gaussian_field(0.0, (1 - share) ** 0.5)
+
+    def field(x, t):
+        part = (x @ direction)[:, None] * direction
+        return along(part, t) + across(x - part, t)
+
+    x0 = torch.randn(20, dim)
+    found = (carry_noise(field, x0, fm.Euclidean()) @ direction).norm() / (x0 @ direction).norm()
+    assert found.item() == pytest.approx(wide, rel=2 * N**-0.5)
+
+
 def test_each_condition_keeps_its_own_mean_and_width():
     """Three standard errors of a two-sample test, for each of three labels that share a batch."""
     x0 = torch.randn(3000, 2)
