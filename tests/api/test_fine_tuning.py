@@ -76,7 +76,8 @@ def test_the_strengths_of_several_rounds_add_up(normal):
 def test_a_rule_is_a_large_negative_reward(normal):
     x = fm.fine_tune(normal, lambda x: -1e6 * (x < 1), beta=1, **QUICK).sample(2000)
     tail_mean = math.exp(-1 / 2) / math.tau**0.5 / (math.erfc(2**-0.5) / 2)
-    assert abs(x.mean() - tail_mean) < 0.1
+    # From seed to seed the mean varies by 0.04, and the blurred edge adds as much. Clamping at 1 would miss by 0.44.
+    assert abs(x.mean() - tail_mean) < 0.2
     assert (x < 0.8).float().mean() < 0.02
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -32,6 +32,9 @@ COLUMNS = st.fixed_dictionaries(
         "dtype": st.sampled_from(["float64", "float32", "Float64", "object"]),
     }
 )
+PLAIN = {"shape": "normal", "unit": 1.0, "offset": 0.0, "outlier": None, "dtype": "float64"}
+#: A skewed column gets the table unskewed, and further maps of the far outliers would overflow.
+SKEW_AND_OUTLIERS = [PLAIN | {"shape": "two modes"}, PLAIN | {"shape": "skewed"}, *2 * [PLAIN | {"outlier": 1e12}]]
 #: The largest error of a column's distribution function, and of a rank correlation, that is not put down to chance.
 ALLOWANCE = 0.05
 SAMPLES = 2000
@@ -62,6 +65,7 @@ def nearest_ranks(made, real):
 @given(
     st.lists(COLUMNS, min_size=1, max_size=4), st.sampled_from([150, 1000]), st.sampled_from([1, 3]), st.integers(0, 99)
 )
+@example(SKEW_AND_OUTLIERS, 150, 3, 84)
 def test_a_faithful_sample_or_a_clear_refusal(columns, n, copies, seed):
     torch.manual_seed(seed)
     table = make_table(columns, n, copies, seed)

@@ -1,6 +1,5 @@
 """A table with many skewed columns is unskewed, and other tables are left alone."""
 
-import pytest
 import torch
 from torch.distributions import ExpTransform, MultivariateNormal, TransformedDistribution
 from torch.testing import assert_close
@@ -51,11 +50,3 @@ def test_a_total_stays_the_sum_of_skewed_columns():
     parts = correlated(40, 0.95, variance=0.1).sample((1000,)).exp()
     samples = untrained(torch.cat([parts, parts.sum(1, keepdim=True)], 1)).sample(200)
     assert (samples[:, :-1].sum(1) - samples[:, -1]).abs().max() < 0.01 * parts.sum(1).std()
-
-
-@pytest.mark.parametrize("columns", [4, 6])
-def test_a_far_outlier_beside_skewed_columns_leaves_samples_finite(columns):
-    table = (0.8 * torch.randn(150, 1) + 0.6 * torch.randn(150, columns)).double().exp()
-    table[:, :2] = table[:, :2].log()
-    table[0, 0] = table[1, 1] = 1e12
-    assert fm.fit(table, steps=1).sample(5000).isfinite().all()
