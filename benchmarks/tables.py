@@ -158,12 +158,16 @@ def tables() -> Iterator[tuple[str, tuple[pd.DataFrame, pd.DataFrame]]]:
     yield "midwest", _halves(plotnine_table("midwest").drop(columns=["PID", "county"]))
     yield "economics", _halves(plotnine_table("economics"))
     yield "meat", _halves(plotnine_table("meat"))
+    yield "cars", _halves(shipped_table("vega_datasets", "_data/cars.json").drop(columns="Name"))
+    yield "Hitters", _halves(shipped_table("ISLP", "data/Hitters.csv"))
     yield "untuned: airports", _halves(fm.datasets.airports().drop(columns=["name", "city"]))
     yield "untuned: Seattle's weather", _halves(shipped_table("vega_datasets", "_data/seattle-weather.csv"))
-    yield "untuned: cars", _halves(shipped_table("vega_datasets", "_data/cars.json").drop(columns="Name"))
     yield "untuned: Wage", _halves(shipped_table("ISLP", "data/Wage.csv"))
     yield "untuned: Bikeshare", _halves(shipped_table("ISLP", "data/Bikeshare.csv"))
     yield "untuned: Credit", _halves(shipped_table("ISLP", "data/Credit.csv").drop(columns="ID"))
+    yield "untuned: Carseats", _halves(shipped_table("ISLP", "data/Carseats.csv"))
+    yield "untuned: OJ", _halves(shipped_table("ISLP", "data/OJ.csv"))
+    yield "untuned: College", _halves(shipped_table("ISLP", "data/College.csv"))
 
 
 def _halves(table: pd.DataFrame, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:

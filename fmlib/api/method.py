@@ -21,6 +21,7 @@ from fmlib.schema import Schema
 from fmlib.schema.data import Data
 from fmlib.schema.labels import Labels
 from fmlib.spaces import Space
+from fmlib.spaces.cells import Cells
 from fmlib.training.batches import Batches, Settings, draw_pairs
 from fmlib.training.streams import Rows, Table
 
@@ -95,6 +96,8 @@ class Method:
                 net = _regression_network(problem, rows, encoder)
             elif default_network and networks.starts_from_patterns(problem, rows.x1):
                 net = networks.pattern_network(problem, pilot.x0, pilot.x1, _patterns(rows, encoder))
+            elif self.net is None and isinstance(self.space, Cells) and type(encoder) is LabelEncoder:
+                net = networks.table_network(problem, self.space, pilot.x1, encoder(pilot.codes))
             else:
                 net = objective.network(problem, pilot.x0, pilot.x1) if self.net is None else copy.deepcopy(self.net)
             model = Model(net, problem, objective, encoder)

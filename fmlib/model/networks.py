@@ -3,10 +3,14 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from fmlib.model import recipe
 from fmlib.model.layout import reads_as_image, reads_as_sequence
-from fmlib.model.nets.copula import score_correlation
+from fmlib.model.nets.copula import normal_scores, score_correlation
+from fmlib.model.nets.cues import Cues
+from fmlib.model.nets.links import proven_links
 from fmlib.model.nets.manifold import ManifoldMLP
 from fmlib.model.nets.mlp import MLP
 from fmlib.model.nets.patterns import PatternSkip
@@ -17,7 +21,7 @@ from fmlib.model.nets.skip import GaussianField, GaussianSkip, pair_moments
 from fmlib.model.nets.table import TableNet
 from fmlib.model.nets.unet import UNet, is_image, refuse_channels_last
 from fmlib.model.problem import Problem
-from fmlib.model.recipe import FEW_ROWS, MIN_PATTERN_ROWS, MIN_REGRESSION_ROWS, PILOT_ROWS, RECENT_STEPS, table_dropout
+from fmlib.model.recipe import FEW_ROWS, MIN_PATTERN_ROWS, MIN_REGRESSION_ROWS, PILOT_ROWS, RECENT_STEPS
 from fmlib.model.regression import regress
 from fmlib.spaces.cells import Cells
 from fmlib.spaces.product import Product
@@ -99,19 +103,39 @@ def product_network(problem: Problem, space: Product, x0: Tensor, x1: Tensor) ->
     return net
 
 
-def table_network(problem: Problem, space: Cells, x1: Tensor) -> TableNet:
-    """The network for a table with categories or gaps. The fewer the rows, the less it may learn by heart."""
+def table_network(problem: Problem, space: Cells, x1: Tensor, condition: Tensor | None = None) -> TableNet:
+    """The network for a table with categories or gaps. The fewer the rows, the less it may learn by heart.
+
+    The ``condition`` of the rows ``x1`` is given if training does not change it.
+    """
     few = problem.rows <= FEW_ROWS
     mostly_categories = 2 * sum(each.ordered for each in space.vocabularies) < len(space.vocabularies)
+    correlation, cues = _copula(problem, space, x1, condition)
     return TableNet(
         space,
-        score_correlation(space, x1, problem.rows),
+        correlation,
         width=64 if few else 128,
         depth=2 if few or mostly_categories else 3,  # Curved relations between numbers need the depth.
         cosines=0 if few else min(24, problem.rows // 150),
-        dropout=table_dropout(problem.rows),
+        dropout=recipe.table_dropout(problem.rows),
         conditions=problem.conditions,
+        evened=recipe.evens_shares(problem),
+        cues=cues,
     )
+
+
+def _copula(problem: Problem, space: Cells, x1: Tensor, condition: Tensor | None) -> tuple[Tensor, Cues | None]:
+    """The correlation that a table's network starts from, and the cues that it covers besides the numbers."""
+    scores = normal_scores(space, x1)
+    categories = x1[:, [not each.ordered for each in space.vocabularies]]
+    rows = min(round(problem.rows * (1 + space.chance_copies)), space.rows)  # Copies by chance are evidence too.
+    cues = Cues.of(scores, categories, condition, rows) if recipe.needs_cues(rows, problem.dim) else None
+    if cues is None:
+        return score_correlation(scores, problem.rows), None
+    values, _ = cues(categories, space.mask, condition)
+    correlation = score_correlation(torch.cat([scores, values], 1), rows)
+    numbers = scores.shape[1]
+    return proven_links(correlation, numbers, *cues.positions(start=numbers), rows), cues
 
 
 def _table_options(problem: Problem, dim: int, harmonics: int) -> dict[str, Any]:

@@ -24,10 +24,13 @@ AVERAGED_ROWS = 256
 IN_ORDER = 0.75
 #: A table with more rows than this is held back by the noise of its batches, more than by learning its rows by heart.
 LARGE_TABLE = 10_000
-#: With up to this many rows, the model that held-out rows like best would bring samples too near the training rows.
-#: Such a table gets the strongest weight decay and dropout, and a short run.
-TINY_TABLE = 200
-TINY_TABLE_STEPS = 250
+#: A small table's weight decay is this number divided by its spare rows. Below ``STEEP_ROWS`` it grows as the square of
+#: that, down to ``MIN_SPARE_ROWS``.
+DECAY_TIMES_ROWS = 1300
+STEEP_ROWS = 280
+MIN_SPARE_ROWS = 125
+#: In more columns than this, all rows are far apart, and a table needs less decay in proportion.
+WIDE_TABLE = 12
 
 # Continuous labels and sequences.
 
@@ -126,15 +129,8 @@ def held_out_examples(dim: int, batch_size: int) -> int:
     return min(4096, 2**18 // dim) if dim <= 512 else min(512, max(128, 8 * batch_size))
 
 
-def is_tiny_table(problem: Problem) -> bool:
-    """Whether the data is a table with categories or gaps whose run is cut short on purpose."""
-    return isinstance(problem.space, Cells) and problem.rows <= TINY_TABLE
-
-
 def max_steps(problem: Problem, net: nn.Module | None = None) -> int:
     """The most steps that training takes unless it is told how many. More rows support finer detail, and get more."""
-    if is_tiny_table(problem):
-        return TINY_TABLE_STEPS
     steps = 1500 if problem.dim <= 2 else 3000 if problem.dim <= 32 else 5000
     if problem.continuous_labels:  # Each value of the labels has a distribution of its own.
         steps = max(steps, 3000 if len(problem.shape) == 1 else 4000)
@@ -203,7 +199,7 @@ def learning_rate(net: nn.Module) -> float:
 
 def table_dropout(rows: int) -> float:
     """The share of a table's features that each step hides. Like the weight decay, it keeps samples off single rows."""
-    return 0.5 if rows <= TINY_TABLE else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
+    return 0.4 if rows <= 300 else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
 
 
 def weight_decay(problem: Problem) -> float:
@@ -213,7 +209,26 @@ def weight_decay(problem: Problem) -> float:
     """
     if not isinstance(problem.space, Cells):
         return 0.0
-    return 8.0 if is_tiny_table(problem) else max(1000 / problem.rows, min(0.3, 25 / math.sqrt(problem.rows)))
+    rows = _spare_rows(problem.rows, problem.space)
+    against_copies = DECAY_TIMES_ROWS / rows * max(1, STEEP_ROWS / rows) * min(1, WIDE_TABLE / problem.dim)
+    against_noise = min(0.3, 25 / math.sqrt(problem.rows))
+    return max(against_copies, against_noise)
+
+
+def _spare_rows(rows: int, space: Cells) -> float:
+    """Each category uses a row up. Where rows have copies by chance, being near one gives less away."""
+    categories = sum(each.values for each in space.vocabularies if not each.ordered)
+    return max(max(rows - categories, rows / 2) * (1 + space.chance_copies), MIN_SPARE_ROWS)
+
+
+def needs_cues(rows: int, columns: int) -> bool:
+    """Whether a table's copula covers its categories and labels too, because strong decay would blur their effects."""
+    return rows <= 1000 and columns <= 64
+
+
+def evens_shares(problem: Problem) -> bool:
+    """Whether categories get their :func:`~fmlib.spaces.cells.likely_shares`. In a large table luck hardly shows."""
+    return isinstance(problem.space, Cells) and problem.rows <= LARGE_TABLE
 
 
 def rate(step: int, steps: int) -> float:

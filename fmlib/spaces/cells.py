@@ -9,6 +9,9 @@ from torch import Tensor
 from fmlib.spaces.rare_pairs import RarePairs
 from fmlib.spaces.tokens import Tokens
 
+#: With this many categories or fewer, no estimate is always better than their shares in the table.
+FEW_CATEGORIES = 3
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -68,7 +71,26 @@ class Cells(Tokens):
         """A table's network reads a row at once."""
         return False
 
+    @property
+    def rows(self) -> int:
+        """The number of rows that the vocabularies were counted in."""
+        return sum(self.vocabularies[0].counts)
+
+    @property
+    def chance_copies(self) -> float:
+        """How many training rows would equal a new row, on average, if the columns were independent."""
+        rows = self.rows
+        return rows * math.prod(sum((count / rows) ** 2 for count in each.counts) for each in self.vocabularies)
+
     def embed(self, x: Tensor) -> Tensor:
         """Each token's position in its vocabulary, at about unit scale."""
         sizes = torch.tensor([len(each.counts) for each in self.vocabularies], device=x.device)
         return math.sqrt(12) * x / sizes
+
+
+def likely_shares(counts: Tensor) -> Tensor:
+    """James and Stein's estimate of the categories' shares: nearer to equal, as far as luck explains the ``counts``."""
+    shares = counts.double() / counts.sum()
+    equal = shares.mean()
+    chi_square = counts.sum() * (shares - equal).square().sum() / equal
+    return shares.lerp(equal, ((len(counts) - FEW_CATEGORIES) / chi_square).clamp_max(1))

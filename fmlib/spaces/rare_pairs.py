@@ -13,7 +13,7 @@ MAX_SHARE = 0.01
 #: The numbers of imaginary rows that :func:`_pooled_ratios` chooses from. Closer columns get fewer.
 IMAGINARY_ROWS = (0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1000.0)
 #: Two columns are tied if they get at most this many. Their pairs are then rare however few rows were expected.
-MAX_IMAGINARY = 3
+MAX_IMAGINARY = 1
 #: Pairs are counted among this many of the commonest tokens, in at most this many rows, so many rows at a time.
 MAX_TOKENS = 1024
 MAX_ROWS = 2**16

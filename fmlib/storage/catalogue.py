@@ -9,6 +9,7 @@ from fmlib.model.conditions import LabelEncoder
 from fmlib.model.course import Course
 from fmlib.model.encoders import SummaryEncoder
 from fmlib.model.moments import Moments
+from fmlib.model.nets.cues import Cues
 from fmlib.model.nets.manifold import ManifoldMLP
 from fmlib.model.nets.mlp import MLP
 from fmlib.model.nets.patterns import PatternSkip
@@ -142,7 +143,8 @@ CATALOGUE = {
     "Transformer": Kind(Transformer, "shape patch width depth heads conditions"),
     "ManifoldMLP": Kind(ManifoldMLP, "space shape hidden features finest conditions"),
     "TokenNet": Kind(TokenNet, "vocab_size length width depth reach conditions"),
-    "TableNet": Kind(TableNet, "space correlation width depth cosines dropout conditions"),
+    "TableNet": Kind(TableNet, "space correlation width depth cosines dropout conditions evened cues"),
+    "Cues": Kind(Cues, "columns tokens conditions means stds"),
     "ProductMLP": Kind(ProductMLP, "space hidden conditions features frequency harmonics gated baseline"),
 }
 #: The name under which each class is stored.

@@ -13,7 +13,6 @@ REASONS = {
     "trials": "in trial runs, the loss on held-out rows was least after that many",
     "cap": "it had reached its cap, and the loss on held-out rows had levelled off",
     "improving": "it had reached its cap, while the loss on held-out rows was still falling",
-    "few rows": "a longer run on so few rows would bring the samples too near to them",
     "unjudged": "it had reached its cap, with no rows held out",
     "callback": "the callback asked it to",
     "unfinished": "it was saved before its end",

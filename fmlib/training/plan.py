@@ -106,8 +106,6 @@ class Training:
             return "unjudged" if self.settings.steps is None else "steps"
         if judged.step < judged.steps:
             return "trials" if judged is self.trials else "held out"
-        if self.settings.steps is None and recipe.is_tiny_table(self.model.problem):
-            return "few rows"
         return "improving" if still_improving(held_out) else "cap"
 
     def state_dict(self) -> dict[str, Any]:
@@ -129,7 +127,7 @@ class Training:
 
     def _batches(self, data: Stream) -> Batches:
         problem = self.model.problem
-        if isinstance(problem.space, Cells) and isinstance(data, Table) and problem.rows <= recipe.LARGE_TABLE:
+        if isinstance(problem.space, Cells) and isinstance(data, Table) and recipe.evens_shares(problem):
             data = Evened.of(data.rows, problem.space)
         return Batches(self.model, data, self.settings)
 

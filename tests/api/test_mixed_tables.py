@@ -177,11 +177,11 @@ def test_going_on_keeps_the_categories(flow):
 
 
 def test_an_untrained_model_avoids_pairs_that_never_occur(tmp_path):
-    table = pd.DataFrame({"kind": ["cat", "fish"] * 200, "legs": ["four", "none"] * 200})
+    table = pd.DataFrame({"kind": ["cat", "fish"] * 600, "legs": ["four", "none"] * 600})  # Too many for cues.
     fm.fit(table, steps=1, lr=1e-9).save(tmp_path / "flow")
     scores = fm.load(tmp_path / "flow").log_prob(pd.DataFrame({"kind": "cat", "legs": ["four", "none"]}))
-    # A tenth of an imaginary row joins the 200 cats, and half of it has no legs.
-    assert (scores[1] - scores.logsumexp(0)).exp() == pytest.approx(0.05 / 200.1, rel=1e-3)
+    # A tenth of an imaginary row joins the 600 cats, and half of it has no legs.
+    assert (scores[1] - scores.logsumexp(0)).exp() == pytest.approx(0.05 / 600.1, rel=1e-3)
 
 
 def test_copies_of_rows_are_not_taken_for_a_rule():
@@ -335,4 +335,4 @@ def test_going_on_with_a_few_rows_keeps_what_was_learnt():
     flow = fm.fit(table, steps=150)
     continued = fm.fit(table[:100], init=flow, steps=100)
     before, after = (torch.nn.utils.parameters_to_vector(each.net.parameters()) for each in (flow, continued))
-    assert torch.cosine_similarity(before, after, 0) > 0.77  # With the decay of a new model of 100 rows it is near 0.6.
+    assert torch.cosine_similarity(before, after, 0) > 0.77  # The decay of a new model of 100 rows would fail this.

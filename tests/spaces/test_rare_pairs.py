@@ -49,8 +49,9 @@ def test_a_column_shows_a_rule_that_none_of_its_categories_has_the_rows_for():
     flow = fm.fit(towns.assign(visits=torch.rand(len(town)).numpy()), steps=1, lr=1e-9, kinds={"town": "category"})
     made = flow.to_frame(flow.sample(8000))
     assert len(made.merge(towns.drop_duplicates())) / len(made) > 0.9  # Independent columns get 0.1.
-    # The towns keep their shares. Sampling moves about 0.027 of the mass, and the rule may move 0.05.
-    errors = made["town"].value_counts(normalize=True) - towns["town"].value_counts(normalize=True)
+    # Luck explains such counts, so the towns are equally likely. Sampling moves about 0.027 of the mass, and the rule
+    # may move 0.05.
+    errors = made["town"].value_counts(normalize=True).reindex(towns["town"].unique(), fill_value=0) - 1 / 40
     assert errors.abs().sum() / 2 < 0.027 + 0.05
 
 

@@ -29,6 +29,7 @@ LABELS = {
     "posterior": [0.3, 0.6],
     "forecast": [[0.1 * step] for step in range(9)],
     "patterns": 1,
+    "grouped": "b",
     "trials": [[0.1, 0.5], [-0.4, 0.2], [0.3, -0.6]],
 }
 

@@ -8,8 +8,8 @@ from scipy import stats
 
 import fmlib as fm
 from fmlib.model import recipe
-from fmlib.spaces.cells import Cells, Vocabulary
-from fmlib.training.evened import Evened, likely_shares
+from fmlib.spaces.cells import Cells, Vocabulary, likely_shares
+from fmlib.training.evened import Evened
 from fmlib.training.streams import Rows
 
 CAP = 100
@@ -31,6 +31,15 @@ def test_rows_are_drawn_with_the_likely_shares():
     drawn = Evened.of(Rows(x), Cells((Vocabulary(counts, False, False),))).draw(100_000).x1
     expected = 0.92 * np.array(counts) + 0.08 * 8
     assert stats.chisquare(drawn[:, 0].bincount(), 100_000 * expected / 40).pvalue > 1e-4
+
+
+def test_a_small_table_starts_at_the_likely_shares_and_keeps_them_when_saved(tmp_path):
+    """Weight decay pulls the network back to its start, so evening the batches alone would not last."""
+    counts = np.array([2, 4, 6, 8, 20])
+    kinds = pd.DataFrame({"kind": list("abcde")})
+    fm.fit(kinds.loc[kinds.index.repeat(counts)], steps=1, lr=1e-9).save(tmp_path / "model.safetensors")
+    shares = fm.load(tmp_path / "model.safetensors").log_prob(kinds).exp()
+    np.testing.assert_allclose(shares, (0.92 * counts + 0.08 * 8) / 40, rtol=1e-4)
 
 
 @pytest.fixture

@@ -9,21 +9,24 @@ from fmlib.spaces.cells import Cells
 MIN_VARIANCE = 1e-4
 
 
-def score_correlation(space: Cells, x1: Tensor, rows: int) -> Tensor:
-    """The correlation of the ordered columns' normal scores, in the rows ``x1``. A missing cell has the score 0.
-
-    A token stands for an interval of scores. The spread within it is taken to be independent of the other columns.
-    The estimate is shrunk if the table has few ``rows`` for each column.
-    """
+def normal_scores(space: Cells, x1: Tensor) -> Tensor:
+    """Those of the ordered columns in the rows ``x1``. A missing cell has the score 0."""
     scores = [
         torch.cat([vocabulary.normal_scores(), torch.zeros(1)])[tokens]
         for vocabulary, tokens in zip(space.vocabularies, x1.T, strict=True)
         if vocabulary.ordered
     ]
-    table = torch.stack(scores) if scores else torch.zeros(0, len(x1))
-    covariance = table @ table.T / len(x1)
+    return torch.stack(scores, 1).to(torch.get_default_dtype()) if scores else torch.zeros(len(x1), 0)
+
+
+def score_correlation(scores: Tensor, rows: int) -> Tensor:
+    """The correlation of the columns of ``scores``. It is shrunk if the table has few ``rows`` for each column.
+
+    A token stands for an interval of scores. The spread within it is taken to be independent of the other columns.
+    """
+    covariance = scores.double().T @ scores.double() / len(scores)
     scale = covariance.diagonal().clamp_min(1).sqrt()
-    shrinkage = min(1, MIN_VARIANCE + (len(table) / rows) ** 2)
+    shrinkage = min(1, MIN_VARIANCE + (scores.shape[1] / rows) ** 2)
     correlation = (1 - shrinkage) * covariance / scale / scale[:, None]
     return correlation.fill_diagonal_(1).to(torch.get_default_dtype())
 

@@ -8,7 +8,8 @@ from torch.nn.functional import embedding, embedding_bag, pad, silu
 
 from fmlib.model.nets.cell_laws import CORRECTIONS, Classes, Intervals, Mixtures, Prediction
 from fmlib.model.nets.copula import Copula
-from fmlib.spaces.cells import Cells, Vocabulary
+from fmlib.model.nets.cues import Cues
+from fmlib.spaces.cells import FEW_CATEGORIES, Cells, Vocabulary, likely_shares
 from fmlib.spaces.rare_pairs import RarePairs
 from fmlib.tensors import Time
 
@@ -26,17 +27,19 @@ class TableNet(nn.Module):
     """A residual MLP on one embedding for each cell. It needs no time: the masks show how far a row has come.
 
     For a category it gives a logit to each value. For a number it corrects the Gaussian copula. So an untrained
-    network already has each column's distribution, and the correlations between the numbers. It also avoids the
-    space's rare pairs.
+    network already has each column's distribution, and the correlations between the numbers and any ``cues``. It also
+    avoids the space's rare pairs.
 
     Args:
         space: the columns' vocabularies.
-        correlation: of the normal scores of the ordered columns.
+        correlation: of the normal scores of the ordered columns, followed by the ``cues``.
         width: the number of features of a row.
         depth: the number of residual blocks.
         cosines: a number comes in as its normal score, and as this many cosines of its rank.
         dropout: the share of the features that each step of training hides.
         conditions: the number of columns of ``condition``, if there is one.
+        evened: whether categories start at their likely shares, and not at those counted. Decay pulls them back there.
+        cues: the categories and labels that the copula takes into account.
     """
 
     numbers: Tensor
@@ -60,6 +63,8 @@ class TableNet(nn.Module):
         cosines: int,
         dropout: float,
         conditions: int = 0,
+        evened: bool = False,
+        cues: Cues | None = None,
     ) -> None:
         super().__init__()
         self.space = space
@@ -69,12 +74,15 @@ class TableNet(nn.Module):
         self.cosines = cosines
         self.dropout = dropout
         self.conditions = conditions
+        self.evened = evened
+        self.cues = cues
 
         ordered = torch.tensor([each.ordered for each in space.vocabularies])
         numbers = [each for each in space.vocabularies if each.ordered]
         categories = [each for each in space.vocabularies if not each.ordered]
         sizes = torch.tensor([len(each.counts) for each in categories], dtype=torch.long)
         length = max((each.values for each in numbers), default=0) + 2  # With the gap and the mask.
+        priors = [logit for each in (*categories, *numbers) for logit in _prior_logits(each, evened=evened)]
         buffers = {
             "numbers": ordered.nonzero()[:, 0],
             "categories": (~ordered).nonzero()[:, 0],
@@ -85,7 +93,7 @@ class TableNet(nn.Module):
             "modes": torch.tensor([each.mode for each in numbers], dtype=torch.long),
             "features": _stack([_features(each, cosines) for each in numbers], length, 3 + cosines),
             "edges": _stack([each.normal_edges().clamp(-FAR, FAR)[:, None] for each in numbers], length, 1)[..., 0],
-            "priors": torch.tensor([logit for each in (*categories, *numbers) for logit in _prior_logits(each)]),
+            "priors": torch.tensor(priors),
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
@@ -105,22 +113,37 @@ class TableNet(nn.Module):
         """The distribution of each cell of the rows ``x``, given the other cells that are not masked."""
         features = self._features_of(x.index_select(1, self.numbers))
         known = features[..., 1] > 0
-        mean, std = self.copula(features[..., 0], known)
+        categories = x.index_select(1, self.categories)
+        mean, std, priors = self._first_guess(features[..., 0], known, categories, condition)
         inputs = [features.flatten(1), mean * ~known, mean.new_ones(len(x), 1)]  # The 1 keeps it from being empty.
         hidden = self.first(torch.cat(inputs if condition is None else [*inputs, condition], 1))
-        embedding_rows = self._embedding_rows(x.index_select(1, self.categories))
+        embedding_rows = self._embedding_rows(categories)
         if len(self.categories):
             hidden = hidden + embedding_bag(embedding_rows, self.embedding, mode="sum")
         hidden = self.drop(self.blocks(hidden))
 
         logits, corrections = self.head(hidden).to(mean.dtype).tensor_split([len(self.priors)], 1)
-        of_classes, of_gaps = (logits + self.priors).tensor_split([len(self.membership)], 1)
+        of_classes, of_gaps = (logits + priors).tensor_split([len(self.membership)], 1)
         if self.rare_pairs is not None:
             of_classes = self.rare_pairs(of_classes, embedding_rows)
         corrections = corrections.unflatten(1, (CORRECTIONS, len(self.numbers))).transpose(0, 1).contiguous()
         classes = Classes(of_classes, self.membership, self.starts)
         mixtures = Mixtures.around(mean, std, corrections, of_gaps, Intervals(self.edges, self.ranks, self.modes))
         return Prediction(self.space, self.categories, classes, self.numbers, mixtures)
+
+    def _first_guess(
+        self, scores: Tensor, known: Tensor, categories: Tensor, condition: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean and the standard deviation of each normal score, and the logits, before the network's correction."""
+        if self.cues is None:
+            mean, std = self.copula(scores, known)
+            return mean, std, self.priors
+        cues, known_cues = self.cues(categories, self.space.mask, condition)
+        mean, std = self.copula(torch.cat([scores, cues], 1), torch.cat([known, known_cues], 1))
+        count = len(self.numbers)
+        places = self.starts[self.cues.columns] + self.cues.tokens
+        logits = self.priors.expand(len(mean), -1).index_add(1, places, self.cues.offsets(mean[:, count:]))
+        return mean[:, :count], std[:, :count], logits
 
     def _features_of(self, tokens: Tensor) -> Tensor:
         columns, length, _ = self.features.shape
@@ -196,10 +219,12 @@ def _stack(tables: list[Tensor], length: int, width: int) -> Tensor:
     return torch.stack(padded).to(torch.get_default_dtype()) if tables else torch.zeros(0, length, width)
 
 
-def _prior_logits(vocabulary: Vocabulary) -> list[float]:
+def _prior_logits(vocabulary: Vocabulary, *, evened: bool) -> list[float]:
     """The logit of each token of a category, or the log-odds that a number is missing."""
     counts = vocabulary.counts
     total = sum(counts)
-    if not vocabulary.ordered:
-        return [math.log(count / total) for count in counts]
-    return [math.log(counts[-1] / (total - counts[-1])) if vocabulary.gaps else NEVER]
+    if vocabulary.ordered:
+        return [math.log(counts[-1] / (total - counts[-1])) if vocabulary.gaps else NEVER]
+    if evened and len(counts) > FEW_CATEGORIES:
+        return likely_shares(torch.tensor(counts, device="cpu")).log().tolist()
+    return [math.log(count / total) for count in counts]
