@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from fmlib.model import recipe
@@ -133,7 +132,7 @@ def _copula(problem: Problem, space: Cells, x1: Tensor, condition: Tensor | None
     if cues is None:
         return score_correlation(scores, problem.rows), None
     values, _ = cues(categories, space.mask, condition)
-    correlation = score_correlation(torch.cat([scores, values], 1), rows)
+    correlation = score_correlation(scores, rows, values)
     numbers = scores.shape[1]
     return proven_links(correlation, numbers, *cues.positions(start=numbers), rows), cues
 

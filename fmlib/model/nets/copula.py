@@ -19,12 +19,13 @@ def normal_scores(space: Cells, x1: Tensor) -> Tensor:
     return torch.stack(scores, 1).to(torch.get_default_dtype()) if scores else torch.zeros(len(x1), 0)
 
 
-def score_correlation(scores: Tensor, rows: int) -> Tensor:
-    """The correlation of the columns of ``scores``. It is shrunk if the table has few ``rows`` for each column.
+def score_correlation(scores: Tensor, rows: int, cues: Tensor | None = None) -> Tensor:
+    """The correlation of the ``scores`` and then any ``cues``. It is shrunk if there are few ``rows`` for each score.
 
     A token stands for an interval of scores. The spread within it is taken to be independent of the other columns.
     """
-    covariance = scores.double().T @ scores.double() / len(scores)
+    table = (scores if cues is None else torch.cat([scores, cues], 1)).double()
+    covariance = table.T @ table / len(table)
     scale = covariance.diagonal().clamp_min(1).sqrt()
     shrinkage = min(1, MIN_VARIANCE + (scores.shape[1] / rows) ** 2)
     correlation = (1 - shrinkage) * covariance / scale / scale[:, None]

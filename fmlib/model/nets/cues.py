@@ -44,9 +44,10 @@ class Cues(nn.Module):
 
         The normal ``scores``, the ``categories`` and the ``condition`` are a sample from a table of so many ``rows``.
         """
-        condition = scores[:, :0] if condition is None else condition.to(scores.dtype)
+        if condition is None or condition.shape[1] > MAX_CUES:  # With only some classes, trials would end too soon.
+            condition = scores[:, :0]
         columns, tokens = _common_categories(categories, rows)
-        values = torch.cat([(categories[:, columns] == tokens).to(scores.dtype), condition], 1)
+        values = torch.cat([(categories[:, columns] == tokens), condition], 1).to(scores.dtype)
         if not values.shape[1]:
             return None
         means = values.mean(0)
