@@ -31,9 +31,9 @@ MAX_INCOME_LOSS = 0.01
 ADULT_DRAWS = 5
 #: In halves of up to this many rows, one may be nearer to all samples by luck. So each is fitted in turn.
 FEW_ROWS = 1000
-#: In halves of up to this many rows, that mean still varies by about a point. So it is taken over several splits.
+#: In halves of up to this many rows, that mean still varies by over a point. So it is taken over several splits.
 FEWEST_ROWS = 250
-SPLITS = 3
+SPLITS = 10
 #: The share that is nearest to a training row is that of this many samples.
 NEAREST_SAMPLES = 5000
 #: A fit's score is the mean over enough samples to make about this many rows.
