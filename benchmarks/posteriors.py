@@ -20,16 +20,18 @@ from torch import Tensor
 from torch.distributions import MultivariateNormal
 
 import fmlib as fm
-from benchmarks.simulators import TASKS, Task
+from benchmarks.simulators import SBIBM, Task
+from benchmarks.solved_simulators import SOLVED
 from benchmarks.timing import Row, clock, duration, timed
 from fmlib.api.learning import Progress
 
+TASKS = {task.name: task for task in (*SBIBM, *SOLVED)}
 SIMULATIONS = 10_000
 #: Each observation has this many reference samples, and a method draws as many.
 POINTS = 10_000
 OBSERVATIONS = 10
 FOLDS = 5
-#: ``fit`` must score at most these. The other two tasks took no part in choosing its defaults.
+#: ``fit`` must score at most these. On the other tasks it must beat a Gaussian.
 TARGETS = {"two_moons": 0.54, "gaussian_mixture": 0.54, "gaussian_linear": 0.52, "slcp": 0.85}
 PEERS = ("NPE", "FMPE")
 #: ``fit`` must reach the peers' scores this many times sooner than the quicker of them.

@@ -5,9 +5,9 @@ The observations, reference posteriors and GLM's stimulus are files of the ``sbi
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.distributions import Distribution, Independent, MultivariateNormal, Uniform
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     """A ``prior`` and a simulator. A uniform prior lies within plus and minus ``limit``.
 
     An observation has the given ``shape``, which by default is a row of numbers.
@@ -102,14 +103,11 @@ def _files(task: str) -> Path:
     return Path(package.origin).parent / "tasks" / task / "files"
 
 
-TASKS = {
-    task.name: task
-    for task in [
-        _in_a_box("two_moons", two_moons, 2, 1.0),
-        _in_a_box("gaussian_mixture", gaussian_mixture, 2, 10.0),
-        Task("gaussian_linear", MultivariateNormal(torch.zeros(10), 0.1 * torch.eye(10)), gaussian_linear),
-        _in_a_box("slcp", slcp, 5, 3.0)._replace(shape=(4, 2)),
-        Task("bernoulli_glm", _smooth_filters(), bernoulli_glm),
-        _in_a_box("gaussian_linear_uniform", gaussian_linear, 10, 1.0),
-    ]
-}
+SBIBM = [
+    _in_a_box("two_moons", two_moons, 2, 1.0),
+    _in_a_box("gaussian_mixture", gaussian_mixture, 2, 10.0),
+    Task("gaussian_linear", MultivariateNormal(torch.zeros(10), 0.1 * torch.eye(10)), gaussian_linear),
+    replace(_in_a_box("slcp", slcp, 5, 3.0), shape=(4, 2)),
+    Task("bernoulli_glm", _smooth_filters(), bernoulli_glm),
+    _in_a_box("gaussian_linear_uniform", gaussian_linear, 10, 1.0),
+]
