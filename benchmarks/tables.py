@@ -151,6 +151,8 @@ def tables() -> Iterator[tuple[str, tuple[pd.DataFrame, pd.DataFrame]]]:
     if folder := os.environ.get("ADULT"):
         train, held_out = (pd.read_csv(Path(folder, f"adult-{half}.csv.gz")) for half in ("train", "test"))
         yield "Adult", (train, held_out)
+        for count in (1000, 2400):  # No other table of these sizes has so many categories to learn by heart.
+            yield "part of Adult", _halves(train.sample(count, random_state=0))
     yield "diamonds", _halves(plotnine_table("diamonds"))
     yield "txhousing", _halves(plotnine_table("txhousing"))
     yield "penguins", _halves(fm.datasets.penguins(whole=True))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from torch import nn
 
 from fmlib.model.nets.mlp import MLP
@@ -24,13 +25,10 @@ AVERAGED_ROWS = 256
 IN_ORDER = 0.75
 #: A table with more rows than this is held back by the noise of its batches, more than by learning its rows by heart.
 LARGE_TABLE = 10_000
-#: A small table's weight decay is this number divided by its spare rows. Below ``STEEP_ROWS`` it grows as the square of
-#: that, down to ``MIN_SPARE_ROWS``.
-DECAY_TIMES_ROWS = 1300
-STEEP_ROWS = 280
-MIN_SPARE_ROWS = 125
+#: The weight decay that keeps samples off single rows, by a table's spare rows. Between these it follows a power law.
+DECAY_BY_ROWS = {125: 23.3, 280: 4.64, 1500: 2.0, 5000: 0.35, 1_000_000: 0.002}
 #: In more columns than this, all rows are far apart, and a table needs less decay in proportion.
-WIDE_TABLE = 12
+WIDE_TABLE = 16
 
 # Continuous labels and sequences.
 
@@ -199,7 +197,7 @@ def learning_rate(net: nn.Module) -> float:
 
 def table_dropout(rows: int) -> float:
     """The share of a table's features that each step hides. Like the weight decay, it keeps samples off single rows."""
-    return 0.4 if rows <= 300 else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
+    return 0.4 if rows <= FEW_ROWS else 0.25 if rows <= 1000 else 0.1 if rows <= LARGE_TABLE else 0.0
 
 
 def weight_decay(problem: Problem) -> float:
@@ -210,7 +208,8 @@ def weight_decay(problem: Problem) -> float:
     if not isinstance(problem.space, Cells):
         return 0.0
     rows = _spare_rows(problem.rows, problem.space)
-    against_copies = DECAY_TIMES_ROWS / rows * max(1, STEEP_ROWS / rows) * min(1, WIDE_TABLE / problem.dim)
+    log_rows, log_decays = np.log(list(DECAY_BY_ROWS.items())).T
+    against_copies = math.exp(np.interp(math.log(rows), log_rows, log_decays)) * min(1, WIDE_TABLE / problem.dim)
     against_noise = min(0.3, 25 / math.sqrt(problem.rows))
     return max(against_copies, against_noise)
 
@@ -218,7 +217,7 @@ def weight_decay(problem: Problem) -> float:
 def _spare_rows(rows: int, space: Cells) -> float:
     """Each category uses a row up. Where rows have copies by chance, being near one gives less away."""
     categories = sum(each.values for each in space.vocabularies if not each.ordered)
-    return max(max(rows - categories, rows / 2) * (1 + space.chance_copies), MIN_SPARE_ROWS)
+    return max(rows - categories, rows / 2) * (1 + space.chance_copies)
 
 
 def needs_cues(rows: int, columns: int) -> bool:
