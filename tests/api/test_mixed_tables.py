@@ -335,4 +335,5 @@ def test_going_on_with_a_few_rows_keeps_what_was_learnt():
     flow = fm.fit(table, steps=150)
     continued = fm.fit(table[:100], init=flow, steps=100)
     before, after = (torch.nn.utils.parameters_to_vector(each.net.parameters()) for each in (flow, continued))
-    assert torch.cosine_similarity(before, after, 0) > 0.77  # The decay of a new model of 100 rows would fail this.
+    share_kept = after @ before / before.square().sum()
+    assert share_kept > 0.75  # The decay of a new model of 100 rows would shrink the old weights to exp(-9).
