@@ -7,7 +7,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from statistics import mean
 from typing import Any, NamedTuple, TypeAlias
 
@@ -36,6 +36,9 @@ TARGETS = {"two_moons": 0.54, "gaussian_mixture": 0.54, "gaussian_linear": 0.52,
 PEERS = ("NPE", "FMPE")
 #: ``fit`` must reach the peers' scores this many times sooner than the quicker of them.
 SPEED_UP = 5
+HURRIED = "fit, stopped early"
+#: Two standard errors of the difference between two scores. A closer race is decided on all the observations.
+CLOSE = 0.022
 #: ``fit`` must beat the first Gaussian, which learns from the same simulations. The second knows the answer.
 FITTED = "fitted Gaussian"
 TOLD = "Gaussian with the exact moments"
@@ -49,7 +52,7 @@ class Effort(NamedTuple):
 
     Attributes:
         observations: how many of the ten score the default ``fit``.
-        compared: how many of those also score the others.
+        compared: how many of those also score the others, unless their race is close.
         folds: how many of the classifier's five.
     """
 
@@ -96,40 +99,68 @@ def rows(
 
 
 def misses(task: str, results: Mapping[str, Result]) -> Iterator[str]:
-    """The targets that ``fit`` has missed. Two methods are compared on the observations that scored both."""
+    """The targets that ``fit`` has missed."""
     default = results["fit"]
-    hurried = results.get("fit, stopped early", default)
+    hurried = results.get(HURRIED, default)
     if mean(default.scores) > TARGETS.get(task, 1):
         yield f"fit scores above {TARGETS[task]}"
-    for rival in (name for name in (FITTED, *PEERS) if name in results):
-        seconds, scores = results[rival]
-        if mean(default.scores[: len(scores)]) > mean(scores):
-            yield f"fit scores above {rival}"
-        as_good = mean(hurried.scores[: len(scores)]) <= mean(scores)
-        if rival in PEERS and not (as_good and SPEED_UP * hurried.seconds <= seconds):
-            yield f"fit does not reach {rival}'s score {SPEED_UP} times sooner"
+    for name in (name for name in (FITTED, *PEERS) if name in results):
+        rival = results[name]
+        if _lead(default, rival) < 0:
+            yield f"fit scores above {name}"
+        if name in PEERS and (_lead(hurried, rival) < 0 or SPEED_UP * hurried.seconds > rival.seconds):
+            yield f"fit does not reach {name}'s score {SPEED_UP} times sooner"
+
+
+def close_calls(results: Mapping[str, Result]) -> list[str]:
+    """The methods in a race with a peer that their scores so far cannot decide, whichever of the two leads."""
+    close = set()
+    for ours, peer in product(results.keys() & {"fit", HURRIED}, results.keys() & set(PEERS)):
+        if abs(_lead(results[ours], results[peer])) < CLOSE:
+            close |= {ours, peer}
+    return sorted(close)
+
+
+def _lead(first: Result, second: Result) -> float:
+    """How much better the ``first`` is, on the observations that scored both."""
+    return mean(theirs - ours for ours, theirs in zip(first.scores, second.scores, strict=False))
 
 
 def _results(task: Task, peers: Sequence[str], effort: Effort) -> dict[str, Result]:
-    def scored(seconds: float, posterior: Posterior, count: int = min(effort.compared, effort.observations)) -> Result:
-        numbers = range(1, count + 1)
-        return Result(seconds, [c2st(task.reference(number), posterior(number), effort.folds) for number in numbers])
+    methods = _methods(task, peers)
+    results = {name: Result(seconds, []) for name, (seconds, _) in methods.items()}
+
+    def score(name: str, observations: int) -> None:
+        _, posterior = methods[name]
+        scores = results[name].scores
+        for number in range(len(scores) + 1, observations + 1):
+            scores.append(c2st(task.reference(number), posterior(number), effort.folds))
+
+    for name in methods:
+        score(name, effort.observations if name == "fit" else min(effort.compared, effort.observations))
+    for name in close_calls(results):
+        score(name, effort.observations)
+    return results
+
+
+def _methods(task: Task, peers: Sequence[str]) -> dict[str, tuple[float, Posterior]]:
+    """Each method's seconds of training, and its posterior."""
 
     def posterior_of(flow: fm.Flow) -> Posterior:
         return lambda number: flow.sample(POINTS, labels=task.observation(number))
 
-    of_peers = {peer: scored(*_trained(partial(_train_sbi, peer), task)) for peer in peers}
-    allowed = min((result.seconds for result in of_peers.values()), default=math.inf) / SPEED_UP
+    of_peers = {peer: _trained(partial(_train_sbi, peer), task) for peer in peers}
+    allowed = min((seconds for seconds, _ in of_peers.values()), default=math.inf) / SPEED_UP
     seconds, (flow, stages) = _trained(_fit, task)
-    results = {"fit": scored(seconds, posterior_of(flow), effort.observations)}
+    methods = {"fit": (seconds, posterior_of(flow))}
     if seconds > allowed:
         seconds = max((each for each in stages if each <= allowed), default=min(stages))
-        results["fit, stopped early"] = scored(seconds, posterior_of(stages[seconds]))
-    results |= of_peers
+        methods[HURRIED] = (seconds, posterior_of(stages[seconds]))
+    methods |= of_peers
     if task.name not in TARGETS:
-        results[FITTED] = scored(*_trained(_regress, task))
-        results[TOLD] = scored(0, lambda number: _draw_gaussian(task.reference(number)))
-    return results
+        methods[FITTED] = _trained(_regress, task)
+        methods[TOLD] = (0, lambda number: _draw_gaussian(task.reference(number)))
+    return methods
 
 
 def _trained(train: Callable[[Task, Tensor, Tensor], Any], task: Task) -> tuple[float, Any]:

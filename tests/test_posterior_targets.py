@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.posteriors import Result, misses
+from benchmarks.posteriors import Result, close_calls, misses
 
 PASSING = {
     "fit": Result(30, [0.51, 0.56]),
@@ -26,3 +26,16 @@ PASSING = {
 )
 def test_each_miss_is_named(change, expected):
     assert list(misses("two_moons", PASSING | change)) == expected
+
+
+@pytest.mark.parametrize(
+    ("score", "expected"),
+    [
+        (0.6, []),
+        (0.56, ["NPE", "fit, stopped early"]),
+        (0.5, ["NPE", "fit"]),
+        (0.53, ["NPE", "fit", "fit, stopped early"]),
+    ],
+)
+def test_a_close_race_gets_more_observations_whoever_leads(score, expected):
+    assert close_calls(PASSING | {"NPE": Result(50, [score])}) == expected
