@@ -93,7 +93,7 @@ class Method:
                 require_resolvable(pilot.x0, rows.x1)
             net: nn.Module
             if regression:
-                net = _regression_network(problem, rows, encoder)
+                net = _regression_network(problem, rows, encoder, schema.units.bounded)
             elif default_network and networks.starts_from_patterns(problem, rows.x1):
                 net = networks.pattern_network(problem, pilot.x0, pilot.x1, _patterns(rows, encoder))
             elif self.net is None and isinstance(self.space, Cells) and type(encoder) is LabelEncoder:
@@ -139,13 +139,14 @@ def _patterns(rows: Rows, encoder: LabelEncoder | None) -> tuple[Tensor, Tensor]
     return find_patterns(rows.x1, rows.codes[:, 0], encoder.classes[0])
 
 
-def _regression_network(problem: Problem, rows: Rows, encoder: LabelEncoder | None) -> nn.Module:
+def _regression_network(problem: Problem, rows: Rows, encoder: LabelEncoder | None, bounded: int) -> nn.Module:
     """The regression is on the columns of the condition that training does not change."""
     stride = -(-len(rows.x1) // recipe.regression_rows(problem.dim + problem.conditions))
     x1, codes, _ = rows.take(slice(None, None, stride))
+    regressors, unseen = x1.new_zeros(len(x1), 0), 0
     if encoder is not None and codes is not None:
         if isinstance(encoder, SummaryEncoder):
-            return networks.regression_network(problem, x1, encoder.regressors(codes), encoder.unseen)
-        if encoder.width <= 2 * recipe.MAX_REGRESSORS:  # A number takes two columns.
-            return networks.regression_network(problem, x1, encoder(codes), unseen=0)
-    return networks.regression_network(problem, x1, x1.new_zeros(len(x1), 0), unseen=0)
+            regressors, unseen = encoder.regressors(codes), encoder.unseen
+        elif encoder.width <= 2 * recipe.MAX_REGRESSORS:  # A number takes two columns.
+            regressors = encoder(codes)
+    return networks.regression_network(problem, x1, regressors, unseen, bounded)

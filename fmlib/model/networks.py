@@ -76,10 +76,10 @@ def unseen_codes(shape: tuple[int, ...]) -> int:
     return math.prod(shape) - last_steps
 
 
-def regression_network(problem: Problem, x1: Tensor, regressors: Tensor, unseen: int) -> RegressionSkip:
+def regression_network(problem: Problem, x1: Tensor, regressors: Tensor, unseen: int, bounded: int) -> RegressionSkip:
     """A network that corrects the regression of ``x1`` on ``regressors``, the first columns of its condition.
 
-    It is not shown the first ``unseen`` of them.
+    It is not shown the first ``unseen`` of them. ``bounded`` is the number of coordinates that have a limit.
     """
     conditions = problem.conditions - unseen
     net: nn.Module
@@ -88,7 +88,9 @@ def regression_network(problem: Problem, x1: Tensor, regressors: Tensor, unseen:
         patch = max(1, min(math.ceil(length / 12), 16 // channels))
         net = SequenceNet(problem.shape, hidden=min(max(48, 2 * channels), 256), patch=patch, conditions=conditions)
     else:
-        net = ResidualMLP(problem.dim, hidden=64 if problem.dim <= 16 else width(problem.dim), conditions=conditions)
+        hidden = 64 if problem.dim <= 16 else width(problem.dim)
+        shared = recipe.SHARED_FEATURES if bounded >= recipe.MANY_BOUNDS else 0
+        net = ResidualMLP(problem.dim, hidden=hidden, conditions=conditions, shared=shared)
     return RegressionSkip(net, problem.path, *regress(x1.flatten(1), regressors), unseen=unseen)
 
 

@@ -38,6 +38,9 @@ MIN_REGRESSION_ROWS = 20
 MAX_REGRESSORS = 1024
 #: The network sees this many last steps of a label that is a sequence, beside its summary.
 RECENT_STEPS = 2
+#: With this many bounded columns, it gets a head of this many features that all coordinates share.
+MANY_BOUNDS = 3
+SHARED_FEATURES = 8
 #: The times of training lean towards the data by this power. See :class:`LateTimes`.
 LATENESS = 1.5
 #: A table with more rows than this supports finer detail, which takes its shape later.

@@ -80,6 +80,11 @@ class Units:
         """Whether a straight line of the model's is curved in the data's units."""
         return False
 
+    @property
+    def bounded(self) -> int:
+        """How many numbers of a point were stretched from inside their bounds."""
+        return 0
+
 
 @dataclass(frozen=True)
 class Standardised(Units):
@@ -216,6 +221,11 @@ class Standardised(Units):
     def curved(self) -> bool:
         """Whether any column has a map that is not linear."""
         return bool(self.scale.warps)
+
+    @property
+    def bounded(self) -> int:
+        """The number of columns that a bound maps."""
+        return sum(len(warp.columns) for warp in self.scale.warps if isinstance(warp, Bound))
 
     def _smooth_columns(self) -> Tensor:
         """Which columns vary, and have neither levels nor atoms."""

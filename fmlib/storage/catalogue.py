@@ -136,7 +136,7 @@ CATALOGUE = {
     "GaussianSkip": Kind(GaussianSkip, "net path moments"),
     "PatternSkip": Kind(PatternSkip, "net path moments patterns variances"),
     "RegressionSkip": Kind(RegressionSkip, "net path means slopes variances axes unseen"),
-    "ResidualMLP": Kind(ResidualMLP, "dim hidden depth conditions"),
+    "ResidualMLP": Kind(ResidualMLP, "dim hidden depth conditions shared"),
     "SequenceNet": Kind(SequenceNet, "shape hidden patch conditions"),
     "ConvSummary": Kind(ConvSummary, "shape channel_axis"),
     "UNet": Kind(UNet, "shape widths patch conditions hinted"),

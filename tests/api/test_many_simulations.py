@@ -15,8 +15,8 @@ def simulate(n, dim):
     return theta, theta + NOISE * torch.randn(n, dim)
 
 
-def test_a_posterior_that_is_nearly_the_regression_is_still_learnt():
-    dim = 5
+@pytest.mark.parametrize(("dim", "share"), [(2, 0.5), (10, 0.85)])
+def test_a_posterior_that_is_nearly_the_regression_is_still_learnt(dim, share):
     theta, x = simulate(8000, dim)
     flow = fm.fit(theta, labels=x, bounds=dict.fromkeys(range(dim), (-1, 1)))
 
@@ -25,8 +25,8 @@ def test_a_posterior_that_is_nearly_the_regression_is_still_learnt():
     exact = (uncut.log_prob(theta) - (uncut.cdf(torch.tensor(1)) - uncut.cdf(torch.tensor(-1))).log()).sum(1)
     slope = (1 / 3) / (1 / 3 + NOISE**2)
     best_linear = Normal(slope * x, NOISE * slope**0.5).log_prob(theta).sum(1)
-    # The flow must close half of the gap between the best linear Gaussian and the exact posterior.
-    lead = flow.log_prob(theta, labels=x) - (exact + best_linear) / 2
+    # The flow must close this share of the gap between the best linear Gaussian and the exact posterior.
+    lead = flow.log_prob(theta, labels=x) - best_linear.lerp(exact, share)
     assert lead.mean() > 3 * lead.std() / len(lead) ** 0.5
 
 

@@ -27,6 +27,7 @@ LABELS = {
     "uniform_tokens": 1,
     "wild": 2.0,
     "posterior": [0.3, 0.6],
+    "box": [0.3, 0.6, 0.1],
     "forecast": [[0.1 * step] for step in range(9)],
     "patterns": 1,
     "grouped": "b",

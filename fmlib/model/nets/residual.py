@@ -23,24 +23,30 @@ class ResidualMLP(nn.Module):
         hidden: the number of features.
         depth: the number of blocks.
         conditions: the number of columns of ``condition``.
+        shared: the number of features of a small head that all coordinates share, or 0 for none.
     """
 
-    def __init__(self, dim: int, *, hidden: int = 64, depth: int = 3, conditions: int = 0) -> None:
+    def __init__(self, dim: int, *, hidden: int = 64, depth: int = 3, conditions: int = 0, shared: int = 0) -> None:
         super().__init__()
         require_count("depth", depth)
         self.dim = dim
         self.hidden = hidden
         self.depth = depth
         self.conditions = conditions
+        self.shared = shared
         self.context = _Context(conditions, hidden)
         self.first = nn.Linear(VIEWS * dim, hidden)
         self.blocks = nn.Sequential(*(_Block(hidden) for _ in range(depth)))
         self.last = _zeroed(nn.Linear(hidden, 2 * dim))
+        self.head = _SharedHead(dim, hidden, shared) if shared else None
 
     def forward(self, views: Tensor, level: Tensor, condition: Tensor) -> Tensor:
         """A shift and a gate for each coordinate."""
-        h = self.blocks(self.first(views.flatten(1)) + self.context(level, condition))
-        return self.last(_normalised(h)).reshape(*views.shape[:-1], 2)
+        h = _normalised(self.blocks(self.first(views.flatten(1)) + self.context(level, condition)))
+        output = self.last(h).unflatten(1, (self.dim, 2))
+        if self.head is not None:
+            output = output + self.head(views.flatten(1, -2), h)
+        return output.reshape(*views.shape[:-1], 2)
 
 
 class SequenceNet(nn.Module):
@@ -98,6 +104,24 @@ class _Context(nn.Module):
         angles = level * self.frequencies
         h = self.of_level(torch.cat([level / 3, angles.sin(), angles.cos()], 1))
         return h if self.of_condition is None else h + self.of_condition(condition)
+
+
+class _SharedHead(nn.Module):
+    """Treats each coordinate by itself, with the same weights. So what one shows of a bound is learnt for all."""
+
+    def __init__(self, dim: int, hidden: int, width: int) -> None:
+        super().__init__()
+        self.of_views = nn.Linear(VIEWS, 2 * width)
+        self.of_row = nn.Linear(hidden, 2 * width)
+        self.offsets = nn.Parameter(torch.zeros(dim * 2 * width))  # Flat, so that the optimiser does not rotate them.
+        self.middle = nn.Linear(width, 2 * width)
+        self.last = _zeroed(nn.Linear(width, 2))
+
+    def forward(self, views: Tensor, row: Tensor) -> Tensor:
+        offsets = self.offsets.view(views.shape[1], -1)
+        h = gated(self.of_views(views) + self.of_row(row)[:, None] + offsets)
+        h = h + gated(self.middle(_normalised(h)))
+        return self.last(_normalised(h))
 
 
 class _Block(nn.Module):
